@@ -1,0 +1,54 @@
+"""How this package compiles and caches its Numba code."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.extending import overload_method
+
+# Infinities and NaN carry meaning here, so the only liberty taken is fused multiply-add.
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "no_cfunc_wrapper": True,
+}
+
+
+@cache
+def hash_sources(*subpackages: str) -> str:
+    """Return a short digest of the source files in these parts of the package."""
+    package = Path(__file__).parent.parent
+    files = sorted(path for name in subpackages for path in (package / name).glob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:12]
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls: cached on disk, and free of the GIL."""
+    # Numba misses edits to callees in other files, but it does name cache files by qualname.
+    home = "/".join(function.__module__.split(".")[1:-1])
+    callees = ("kernels", "families") if home.startswith("fitting") else ("kernels",)
+    function.__qualname__ += f"_{hash_sources(home, *callees)}"
+    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """Compile a function that only compiled code may call, which is quicker to build."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a subroutine into its callers, so that its vectors stay in registers."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def compile_method(template: Callable[..., Any]) -> None:
+    """Let compiled code call, on any named tuple, its method of this name and signature."""
+    name = template.__name__
+
+    @overload_method(numba.types.BaseNamedTuple, name, jit_options=_OPTIONS, strict=False)
+    @wraps(template)
+    def resolve(self: Any, *_: Any) -> Any:
+        return getattr(self.instance_class, name)

@@ -1,0 +1,270 @@
+"""A vector of doubles for Numba, with one lane per hidden state.
+
+A recursion over time cannot be vectorised along time, and LLVM will not vectorise a loop over
+three states. So the kernels hold all states in one explicit vector, which LLVM maps to whatever
+registers the processor has. Kernels take a ``lanes`` tuple whose *length* is the vector's width:
+Numba compiles once per tuple length, so one build serves every number of states that fits.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+type Lanes = tuple[int, ...]
+
+EXP_CUTOFF = -392.0
+"""``exp`` is zero below this, about 1e-170, which keeps slow subnormal numbers out of products."""
+
+_DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+_CONTRACT = ("contract",)
+
+
+def lanes_for(n_states: int) -> Lanes:
+    """Return the ``lanes`` argument of a kernel that works on this many states."""
+    return (0,) * (4 if n_states <= 4 else 8 * math.ceil(n_states / 8))
+
+
+class Vector(types.Type):
+    """The Numba type of ``width`` doubles."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(name=f"Vector({width})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(_DOUBLE, vector.width))
+
+
+def _constant(element: ir.Type, values: Any) -> ir.Constant:
+    values = list(values)
+    return ir.Constant(ir.VectorType(element, len(values)), values)
+
+
+def _repeat(builder: Any, scalar: Any, width: int) -> Any:
+    first = builder.insert_element(ir.VectorType(scalar.type, width)(None), scalar, _INT32(0))
+    return builder.shuffle_vector(first, first, _constant(_INT32, [0] * width))
+
+
+def _call(builder: Any, name: str, returns: ir.Type, *args: Any) -> Any:
+    signature = ir.FunctionType(returns, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _row(context: Any, builder: Any, kind: Any, array: Any, index: list[Any], width: int) -> Any:
+    """Address of ``array[*index]``, and the mask of the lanes that lie inside that row."""
+    view = context.make_array(kind)(context, builder, array)
+    start = cgutils.get_item_pointer(context, builder, kind, view, [*index, _INT64(0)])
+    length = builder.trunc(builder.extract_value(view.shape, kind.ndim - 1), _INT32)
+    inside = builder.icmp_signed(
+        "<", _constant(_INT32, range(width)), _repeat(builder, length, width)
+    )
+    return builder.bitcast(start, ir.VectorType(_DOUBLE, width).as_pointer()), inside
+
+
+def _indices(context: Any, builder: Any, kind: Any, index: Any) -> list[Any]:
+    if not isinstance(kind, types.BaseTuple):
+        return [context.cast(builder, index, kind, types.int64)]
+    parts = zip(cgutils.unpack_tuple(builder, index), kind, strict=True)
+    return [context.cast(builder, part, part_kind, types.int64) for part, part_kind in parts]
+
+
+def _masked_load(builder: Any, row: Any, fill: Any) -> Any:
+    address, inside = row
+    name = f"llvm.masked.load.v{fill.type.count}f64.p0"
+    return _call(builder, name, fill.type, address, _INT32(8), inside, fill)
+
+
+def _is_table(array: Any) -> bool:
+    return array.layout == "C" and array.dtype == types.float64
+
+
+@intrinsic
+def full(_: Any, lanes: Any, value: Any) -> Any:
+    """Return a vector with ``value`` in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _repeat(builder, args[1], len(lanes))
+
+    return Vector(len(lanes))(lanes, types.float64), generate
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any, fill: Any) -> Any:
+    """Return the row ``array[index]``; lanes past its end come from the vector ``fill``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        where = _indices(context, builder, index, args[1])
+        row = _row(context, builder, array, args[0], where, fill.width)
+        return _masked_load(builder, row, args[2])
+
+    return (fill(array, index, fill), generate) if _is_table(array) else None
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Set the row ``array[index]``, ignoring lanes past its end."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        where = _indices(context, builder, index, args[1])
+        address, inside = _row(context, builder, array, args[0], where, vector.width)
+        name = f"llvm.masked.store.v{vector.width}f64.p0"
+        _call(builder, name, ir.VoidType(), args[2], address, _INT32(8), inside)
+        return context.get_dummy_value()
+
+    return (types.none(array, index, vector), generate) if _is_table(array) else None
+
+
+@intrinsic
+def vecmat(_: Any, vector: Any, matrices: Any, index: Any) -> Any:
+    """Return ``vector @ matrices[index]``; lanes past the last state must hold zero."""
+    width = vector.width
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        weights, array, which = args
+        n_rows = builder.extract_value(context.make_array(matrices)(context, builder, array).shape, 1)
+        terms = []
+        for i in range(width):
+            # A spare lane has weight zero, so any real row serves it.
+            safe = builder.select(builder.icmp_signed("<", _INT64(i), n_rows), _INT64(i), _INT64(0))
+            row = _row(context, builder, matrices, array, [which, safe], width)
+            weight = builder.shuffle_vector(weights, weights, _constant(_INT32, [i] * width))
+            values = _masked_load(builder, row, weights.type(None))
+            terms.append(builder.fmul(weight, values, flags=_CONTRACT))
+            if len(terms) > min(4, width // 2):  # several running sums shorten the critical path
+                terms.append(builder.fadd(terms.pop(0), terms.pop(), flags=_CONTRACT))
+        while len(terms) > 1:
+            terms.append(builder.fadd(terms.pop(0), terms.pop(0), flags=_CONTRACT))
+        return terms[0]
+
+    return (vector(vector, matrices, types.int64), generate) if _is_table(matrices) else None
+
+
+def _lanewise(emit: Callable[..., Any]) -> Any:
+    """Make a two-argument intrinsic from an IR emitter; either argument may be a scalar."""
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        vector = left if isinstance(left, Vector) else right
+        kinds = [kind if kind == vector else types.float64 for kind in (left, right)]
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            wide = [_repeat(builder, a, vector.width) if a.type == _DOUBLE else a for a in args]
+            return emit(builder, *wide)
+
+        return vector(*kinds), generate
+
+    return apply
+
+
+def _define_operator(instruction: str, *operators: Any) -> None:
+    apply = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_CONTRACT))
+    for python_operator in operators:
+
+        @overload(python_operator, jit_options={"forceinline": True})
+        def implement(left, right):  # type: ignore[no-untyped-def]
+            if isinstance(left, Vector) or isinstance(right, Vector):
+                return lambda left, right: apply(left, right)
+            return None
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub, operator.isub)
+_define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv, operator.itruediv)
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+maximum = _lanewise(_larger)
+minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+is_at_most = _lanewise(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<=", a, b), a.type))
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    @intrinsic
+    def reduce(_: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            def lanes(value: Any, start: int, stop: int) -> Any:
+                return builder.shuffle_vector(value, value, _constant(_INT32, range(start, stop)))
+
+            blocks = [args[0]]
+            if vector.width > 8:
+                blocks = [lanes(args[0], i, i + 8) for i in range(0, vector.width, 8)]
+            value = blocks.pop()
+            for block in blocks:
+                value = combine(builder, value, block)
+            while (half := value.type.count // 2) > 0:
+                value = combine(builder, lanes(value, 0, half), lanes(value, half, 2 * half))
+            return builder.extract_element(value, _INT32(0))
+
+        return types.float64(vector), generate
+
+    return reduce
+
+
+total = _reduction(lambda builder, a, b: builder.fadd(a, b))
+largest = _reduction(_larger)
+
+
+@intrinsic
+def any_above(_: Any, vector: Any, limit: Any) -> Any:
+    """Tell whether some lane exceeds ``limit``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        above = builder.fcmp_ordered(">", args[0], _repeat(builder, args[1], vector.width))
+        bits = builder.bitcast(above, ir.IntType(vector.width))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(vector, types.float64), generate
+
+
+@intrinsic
+def log(_: Any, vector: Any) -> Any:
+    """Return the logarithm of each lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, f"llvm.log.v{vector.width}f64", args[0].type, args[0])
+
+    return vector(vector), generate
+
+
+@intrinsic
+def exp(_: Any, vector: Any) -> Any:
+    """Return the exponential of each lane, which must be below 709, to about one rounding."""
+    # Adding this leaves round(x) + 1023, the exponent field of 2 ** round(x), in the low bits.
+    shifter = 2.0**52 + 2.0**51 + 1023
+    log2_head = 0.693145751953125  # few bits, so that its multiples are exact
+    log2_tail = 1.4286068203094173e-06
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def number(value: float) -> Any:
+            return _constant(_DOUBLE, [value] * vector.width)
+
+        def fma(a: Any, b: Any, c: Any) -> Any:
+            return builder.fadd(builder.fmul(a, b, flags=_CONTRACT), c, flags=_CONTRACT)
+
+        x = _larger(builder, number(EXP_CUTOFF), args[0])
+        shifted = fma(x, number(1 / math.log(2)), number(shifter))
+        doublings = builder.fsub(shifted, number(shifter))
+        power = fma(doublings, number(-log2_tail), fma(doublings, number(-log2_head), x))
+        terms = [number(1 / math.factorial(i)) for i in range(13)]
+        while len(terms) > 1:  # Estrin's scheme for the Taylor series
+            paired = [fma(terms[i + 1], power, terms[i]) for i in range(0, len(terms) - 1, 2)]
+            terms, power = paired + terms[2 * len(paired) :], builder.fmul(power, power)
+        shift = _constant(_INT64, [52] * vector.width)
+        scale = builder.bitcast(builder.shl(builder.bitcast(shifted, shift.type), shift), x.type)
+        vanishes = builder.fcmp_ordered("<", args[0], number(EXP_CUTOFF))
+        return builder.select(vanishes, number(0.0), builder.fmul(terms[0], scale))
+
+    return vector(vector), generate

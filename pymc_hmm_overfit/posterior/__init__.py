@@ -1,0 +1,1 @@
+"""From a ``DataTree`` of draws to labelled answers."""

@@ -1,0 +1,73 @@
+"""Whether the chains agree, judged on quantities that do not depend on the labels."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+
+from pymc_hmm_overfit.posterior.draws import read_draws
+from pymc_hmm_overfit.posterior.record import Draws
+
+_LARGEST_RHAT = 1.05
+_SMALLEST_ESS = 50
+_FEWEST_DRAWS = 8
+_PROBE_QUANTILES = (0.1, 0.5, 0.9)
+
+
+class ConvergenceWarning(UserWarning):
+    """The draws may not represent the posterior."""
+
+
+def _label_free(draws: Draws, idata: xr.DataTree) -> dict[str, np.ndarray]:
+    stats = idata["sample_stats"] if "sample_stats" in idata else {}
+    if "loglik" in stats:
+        log_likelihood = stats["loglik"].transpose("chain", "draw").values.ravel()
+    else:
+        log_likelihood = np.array([draws.log_likelihood(draw) for draw in range(len(draws))])
+    quantities = {"log-likelihood": log_likelihood}
+    complete = draws.series.values[~np.isnan(draws.series.columns).any(axis=1)]
+    if draws.emissions.varies or len(complete) == 0:
+        return quantities
+    ranked = np.argsort(complete.reshape(len(complete), -1)[:, 0], kind="stable")
+    probes = complete[ranked[(np.array(_PROBE_QUANTILES) * len(ranked)).astype(int)]]
+    tables = draws.emissions.tables_at(np.arange(len(draws)), probes)
+    densities = np.exp(tables - tables.max(axis=(0, 2), keepdims=True))
+    twice = np.einsum("di,dpi,dij,dpj->pd", draws.occupancy, densities, draws.typical_matrices, densities, optimize=True)
+    names = [f"density of two steps at the {share:.0%} quantile" for share in _PROBE_QUANTILES]
+    return quantities | dict(zip(names, twice, strict=True))
+
+
+def convergence_table(draws: Draws, idata: xr.DataTree) -> pd.DataFrame:
+    """Return R-hat and bulk ESS for each label-free quantity that varies."""
+    n_chains, n_draws = draws.sample_shape
+    rows = {}
+    for name, values in _label_free(draws, idata).items():
+        if n_draws >= _FEWEST_DRAWS and np.ptp(values) > 0:
+            chains = values.reshape(n_chains, n_draws)
+            halves = chains if n_chains > 1 else values[n_draws % 2 :].reshape(2, -1)
+            rows[name] = float(array_stats.rhat(halves)), float(array_stats.ess(chains))
+    return pd.DataFrame(list(rows.values()), index=list(rows), columns=["r_hat", "ess_bulk"])
+
+
+def problems_in(table: pd.DataFrame, idata: xr.DataTree) -> list[str]:
+    """Return one sentence for each thing that went wrong, and then what to do."""
+    problems = []
+    if idata["posterior"].sizes["draw"] < _FEWEST_DRAWS:
+        problems.append("There are too few draws to judge convergence.")
+    if (table["r_hat"] > _LARGEST_RHAT).any():
+        name, worst = table["r_hat"].idxmax(), table["r_hat"].max()
+        problems.append(f"The chains have not converged: R-hat is {worst:.2f} for the {name}.")
+    elif (table["ess_bulk"] < _SMALLEST_ESS).any():
+        name, worst = table["ess_bulk"].idxmin(), table["ess_bulk"].min()
+        problems.append(f"The chains mix slowly: there are {worst:.0f} effective draws of the {name}.")
+    if problems:
+        problems.append('Raise `tune` and `draws`; if chains still differ, try sampler="tempering".')
+    stats = idata["sample_stats"] if "sample_stats" in idata else {}
+    if "diverging" in stats and (count := int(stats["diverging"].sum())):
+        problems.append(f'NUTS diverged in {count} draws, which may bias them; "gibbs" cannot diverge.')
+    return problems
+
+
+def convergence_problems(idata: xr.DataTree) -> list[str]:
+    """Return what is wrong with a result of ``fit``; nothing if it has converged."""
+    return problems_in(convergence_table(read_draws(idata), idata), idata)

@@ -1,0 +1,123 @@
+"""Finds, for each draw, the permutation of its states that undoes label switching.
+
+Permutations have shape (draw, state): aligned state ``a`` of draw ``i`` is its ``[i, a]``.
+"""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from pymc_hmm_overfit.arrays import Floats, Ints
+from pymc_hmm_overfit.kernels.inference import forward_backward
+from pymc_hmm_overfit.posterior.emissions import FamilyEmissions
+from pymc_hmm_overfit.posterior.record import Draws
+
+_N_REFERENCE_DRAWS = 32
+_PROBES_PER_STATE = 24
+_PERSISTENCE_WEIGHT = 0.1
+"""How much persistence counts beside the emissions: enough to decide between twin states."""
+_MOST_STATES_TO_ENUMERATE = 7
+
+
+def take_states(values: np.ndarray, permutations: Ints, *axes: int) -> np.ndarray:
+    """Permute the given axes of ``values`` (draw, ...), each draw by its own permutation."""
+    for axis in axes:
+        shape = [len(values), *[1] * (values.ndim - 1)]
+        shape[axis] = -1
+        values = np.take_along_axis(values, permutations.reshape(shape), axis=axis)
+    return values
+
+
+def _movable(draws: Draws) -> Ints:
+    """Return the states whose label nothing pins down."""
+    if draws.problem is not None and draws.problem.family.traits.ordered:
+        return np.arange(0)
+    pinned = [] if draws.known_states is None else draws.known_states
+    return np.setdiff1d(np.arange(draws.n_states), pinned)
+
+
+def _assign(affinity: Floats, movable: Ints) -> Ints:
+    """Return the permutations with the highest total of (draw, aligned state, own state)."""
+    permutations = np.tile(np.arange(affinity.shape[1]), (len(affinity), 1))
+    affinity = affinity[:, movable][:, :, movable]
+    choices = affinity.argmax(axis=2)
+    for i in np.flatnonzero((np.sort(choices) != np.arange(len(movable))).any(axis=1)):
+        choices[i] = linear_sum_assignment(affinity[i], maximize=True)[1]
+    permutations[:, movable] = movable[choices]
+    return permutations
+
+
+def _probes(draws: Draws, reference: int) -> Ints:
+    """Return steps that are typical of each state of one draw, rare states as much as others."""
+    smoothed = forward_backward(*draws.arguments(reference))[1]
+    complete = ~np.isnan(draws.series.columns).any(axis=1)
+    usable = complete if complete.any() else draws.series.observed
+    cumulative = np.cumsum((smoothed + 1e-12) * usable[:, None], axis=0)
+    shares = (np.arange(_PROBES_PER_STATE) + 0.5) / _PROBES_PER_STATE
+    return np.concatenate([np.searchsorted(column, shares * column[-1]) for column in cumulative.T])
+
+
+def _signatures(draws: Draws, which: Ints, probes: Ints) -> Floats:
+    """Return (draw, state, feature): roots of each state's claim on the probes, and persistence."""
+    if draws.emissions.varies:
+        tables = np.array([draws.emissions.table(draw)[probes] for draw in which])
+    else:
+        tables = draws.emissions.tables_at(which, draws.series.values[probes])
+    tables = np.maximum(np.ascontiguousarray(tables.mT), -1e300)
+    occupancy = draws.occupancy[which][..., None] + 1e-100
+    claims = occupancy * np.exp(np.maximum(tables - tables.max(axis=1, keepdims=True), -300))
+    claims /= claims.sum(axis=1, keepdims=True) * len(probes)
+    stay = np.linalg.diagonal(draws.typical_matrices[which])[..., None].clip(0, 1)
+    persistence = _PERSISTENCE_WEIGHT * occupancy * np.concatenate([stay, 1 - stay], axis=-1)
+    return np.sqrt(np.concatenate([claims, persistence], axis=-1))
+
+
+def align(draws: Draws) -> Ints:
+    """Match states by which observations they explain, which needs no units and suits any model.
+
+    The states of a result of ``fit`` come out in the order of their means. Those of a user's model
+    keep the labels of a draw of high likelihood.
+    """
+    movable = _movable(draws)
+    if len(movable) < 2:
+        return np.tile(np.arange(draws.n_states), (len(draws), 1))
+    sample = draws.spread(_N_REFERENCE_DRAWS)
+    best = int(np.argmax([draws.log_likelihood(draw) for draw in sample]))
+    probes = _probes(draws, sample[best])
+    signatures = _signatures(draws, sample, probes)
+    reference = signatures[best]
+    for _ in range(2):  # an average is a steadier target than one draw
+        matches = _assign(reference @ signatures.mT, movable)
+        reference = take_states(signatures, matches, 1).mean(axis=0)
+
+    batches = draws.batches(reference.size)
+    permutations = np.concatenate(
+        [_assign(reference @ _signatures(draws, batch, probes).mT, movable) for batch in batches]
+    )
+    if draws.problem is None or not isinstance(draws.emissions, FamilyEmissions):
+        return permutations
+    centres = draws.emissions.family.centre(draws.emissions.parameters())
+    return permutations[:, np.argsort(np.median(take_states(centres, permutations, 1), axis=0))]
+
+
+def nearest_to_mode(draws: Draws, scale: Callable[[Floats], Floats]) -> Ints:
+    """Return the paper's relabelling: the permutation nearest to the draw of highest likelihood.
+
+    Distance is Euclidean in the emission parameters and in ``scale`` of the transitions.
+    """
+    if draws.n_states > _MOST_STATES_TO_ENUMERATE:
+        raise ValueError(f"This rule tries every permutation, so it takes at most {_MOST_STATES_TO_ENUMERATE} states.")
+    draws.require_fixed_emissions("Relabelling by the nearest parameters")
+    matrices = scale(draws.matrices("Relabelling by the nearest parameters"))
+    parameters = draws.emissions.parameters()
+    mode = np.argmax([draws.log_likelihood(draw) for draw in range(len(draws))])
+    candidates = np.array(list(itertools.permutations(range(draws.n_states))))
+    nearest, choice = np.full(len(draws), np.inf), np.zeros(len(draws), dtype=int)
+    for index, order in enumerate(candidates):
+        distance = ((matrices[:, order][:, :, order] - matrices[mode]) ** 2).sum(axis=(1, 2))
+        distance += ((parameters[:, order] - parameters[mode]) ** 2).sum(axis=(1, 2))
+        choice[distance < nearest] = index
+        nearest = np.minimum(nearest, distance)
+    return candidates[choice]

@@ -1,0 +1,123 @@
+"""The emission laws of a user's model, evaluated through PyMC."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.random import Generator
+from pytensor.tensor import TensorVariable
+
+from pymc_hmm_overfit.arrays import Bools, Floats, Ints
+from pymc_hmm_overfit.distributions.channels import ChannelsRV
+from pymc_hmm_overfit.distributions.emission import (
+    event_ndim,
+    log_emission_table,
+    parameters_of,
+    resized,
+    stretched,
+)
+from pymc_hmm_overfit.distributions.random_variable import Layout, stack_states
+from pymc_hmm_overfit.posterior.graphs import Evaluator
+
+
+@dataclass(frozen=True)
+class ModelEmissions:
+    """The ``Emissions`` of any distributions. ``y`` has shape (*batch, time, *event)."""
+
+    components: Sequence[TensorVariable]
+    layout: Layout
+    evaluator: Evaluator
+    y: Floats
+
+    @property
+    def varies(self) -> bool:
+        return self.layout.emission_varies
+
+    @property
+    def _n_event(self) -> int:
+        return event_ndim(self.components[0])
+
+    @property
+    def _event(self) -> tuple[int, ...]:
+        return self.y.shape[self.y.ndim - self._n_event :]
+
+    @property
+    def discrete(self) -> Bools:
+        first = self.components[0]
+        parts = first.owner.inputs if isinstance(first.owner.op, ChannelsRV) else [first]
+        flags = [not part.dtype.startswith("float") for part in parts]
+        return np.broadcast_to(np.squeeze(flags), self._event)
+
+    def sized(self, n_steps: Any) -> list[TensorVariable]:
+        """Return the distributions for another number of steps, with any batch axes length one."""
+        n_batch = self.y.ndim - self._n_event - 1
+        size = (*[1] * n_batch, n_steps, *([] if self.layout.per_state else [self.layout.n_states]))
+        return [resized(component, size) for component in self.components]
+
+    @cached_property
+    def _table(self) -> Callable[..., Any]:
+        table = log_emission_table(self.components, pt.constant(self.y), self.layout.per_state)
+        return self.evaluator.at_one_draw(table)
+
+    def table(self, draw: int) -> Floats:
+        return np.array(self._table(draw), dtype=float, order="C").reshape(-1, self.layout.n_states)
+
+    @cached_property
+    def _cdf(self) -> Callable[..., Any]:
+        y = pt.tensor(shape=self.y.shape)
+        value = y if self.layout.per_state else pt.expand_dims(y, y.ndim - self._n_event)
+        parts = [_cdf(component, value) for component in self.components]
+        return self.evaluator.at_one_draw(stack_states(parts, self.layout, self._n_event), [y])
+
+    def cdf(self, draw: int, y: Floats) -> Floats:
+        values = self._cdf(draw, np.nan_to_num(y).reshape(self.y.shape))
+        return values.reshape(-1, self.layout.n_states, *self._event)
+
+    @cached_property
+    def _table_at(self) -> Callable[..., Any]:
+        values = pt.tensor(shape=(None, *self._event))
+        table = log_emission_table(self.sized(1), values, self.layout.per_state)
+        return self.evaluator.at_one_draw(table, [values])
+
+    def tables_at(self, draws: Ints, values: Floats) -> Floats:
+        tables = [self._table_at(draw, values) for draw in draws]
+        return np.reshape(tables, (len(draws), len(values), self.layout.n_states))
+
+    def simulate(self, rng: Generator, draws: Ints, size: int) -> Floats:
+        table = stack_states(self.sized(size), self.layout, self._n_event)
+        simulate = self.evaluator.at_one_draw(table, random_seed=rng)
+        values = np.array([simulate(draw) for draw in draws], dtype=float)
+        return values.reshape(len(draws), size, self.layout.n_states, *self._event)
+
+    def parameters(self) -> Floats:
+        states = () if self.layout.per_state else (self.layout.n_states,)
+        rows = []
+        for component in self.components:
+            tensors, core_ndims = zip(*parameters_of(component), strict=True)
+            columns = []
+            for values, ndim in zip(self.evaluator.at_all_draws(tensors), core_ndims, strict=True):
+                size = int(np.prod(values.shape[values.ndim - ndim :]))
+                values = values.reshape(len(values), -1, size)
+                columns.append(np.broadcast_to(values, (len(values), *(states or (1,)), size)))
+            rows.append(np.concatenate(columns, axis=-1))
+        if len({row.shape for row in rows}) > 1:
+            raise ValueError("The states have different families, so their parameters do not compare.")
+        return np.concatenate(rows, axis=1).astype(float)
+
+
+def _cdf(dist: TensorVariable, value: TensorVariable) -> TensorVariable:
+    """Return P(Y <= value), for each channel separately, and NaN for one that PyMC cannot give."""
+    dist = stretched(dist, value)
+    if isinstance(dist.owner.op, ChannelsRV):
+        return pt.stack([_cdf(c, value[..., i]) for i, c in enumerate(dist.owner.inputs)], axis=-1)
+    if isinstance(dist.owner.op, pm.MvNormal.rv_type):
+        mu, cov = dist.owner.op.dist_params(dist.owner)
+        return _cdf(pm.Normal.dist(mu, pt.sqrt(pt.diagonal(cov, axis1=-2, axis2=-1))), value)
+    try:
+        return pt.exp(pm.logcdf(dist, value.astype(dist.dtype), warn_rvs=False))
+    except NotImplementedError:
+        return pt.full(dist.shape, np.nan)

@@ -1,0 +1,170 @@
+"""The one record of draws that every statistic is computed from."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from pymc_hmm_overfit.arrays import Floats, Ints
+from pymc_hmm_overfit.kernels.inference import run_filter
+from pymc_hmm_overfit.kernels.simd import Lanes, lanes_for
+from pymc_hmm_overfit.kernels.stationary import stationary_laws
+from pymc_hmm_overfit.posterior.emissions import Emissions
+from pymc_hmm_overfit.posterior.problem import Problem
+from pymc_hmm_overfit.series import Series
+
+_CELLS_PER_BATCH = 1_000_000
+
+
+class KernelArguments(NamedTuple):
+    """One draw, as the kernels take it."""
+
+    log_emission: Floats
+    transition: Floats
+    initial: Floats
+    bounds: Ints
+    lanes: Lanes
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The posterior of one hidden Markov variable. Draws are numbered through all chains.
+
+    Attributes
+    ----------
+    series : Series
+        The data. A batch of series is laid end to end.
+    emissions : Emissions
+    transitions : ndarray of shape (draw, state, next_state), or callable
+        If the matrix changes along the data, a function from a draw's number to all its matrices
+        (time, state, next_state), in which each row at a sequence's start is its initial law.
+    initial : ndarray, shape (draw, state)
+    sample_coords : dict
+        The labels of ``chain`` and ``draw``.
+    step_coords : dict
+        The labels of the data's own axes: those of a batch if there is one, then ``time``.
+    known_states : ndarray of shape (time,), or None
+    problem : Problem or None
+        The built-in model, for a result of ``fit``.
+    """
+
+    series: Series
+    emissions: Emissions
+    transitions: Floats | Callable[[int], Floats]
+    initial: Floats
+    sample_coords: dict[str, Any]
+    step_coords: dict[str, Any]
+    known_states: Ints | None = None
+    problem: Problem | None = None
+
+    def __len__(self) -> int:
+        return len(self.initial)
+
+    @property
+    def n_states(self) -> int:
+        """The number of fitted states."""
+        return self.initial.shape[1]
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        """The numbers of chains and of draws in each."""
+        return tuple(map(len, self.sample_coords.values()))
+
+    def matrices(self, purpose: str) -> Floats:
+        """Return (draw, state, next_state), or refuse ``purpose`` if there is no single matrix."""
+        if callable(self.transitions):
+            raise ValueError(
+                f"{purpose} needs a single transition matrix, but in this model it changes "
+                "with time or between series."
+            )
+        return self.transitions
+
+    @cached_property
+    def typical_matrices(self) -> Floats:
+        """Each draw's transition matrix, averaged over time if it changes."""
+        if not callable(self.transitions):
+            return self.transitions
+        moves = np.ones(len(self.series.values), dtype=bool)
+        moves[self.series.bounds[:-1]] = self.series.lengths.max() == 1
+        return np.array([self.transitions(i)[moves].mean(axis=0) for i in range(len(self))])
+
+    @cached_property
+    def occupancy(self) -> Floats:
+        """The share of a sequence that each state is expected to take, as (draw, state).
+
+        Unlike the stationary law, this gives a state that is left for good its due.
+        """
+        restart = 1 / max(self.series.lengths.mean(), 1 + 1e-9)
+        system = np.eye(self.n_states) - (1 - restart) * self.typical_matrices
+        shares = np.linalg.solve(system.mT, restart * self.initial[..., None])[..., 0]
+        return np.maximum(shares, 0)
+
+    def stationary(self, purpose: str) -> Floats:
+        """Return each draw's stationary law, as (draw, state)."""
+        return stationary_laws(self.matrices(purpose))
+
+    def require_fixed_emissions(self, purpose: str) -> None:
+        """Refuse ``purpose`` if a state has no single emission law."""
+        if self.emissions.varies:
+            raise ValueError(
+                f"{purpose} needs one emission law per state, but in this model it changes "
+                "with time or between series."
+            )
+
+    def restricted(self, table: Floats) -> Floats:
+        """Rule out, at each step whose state is known, all the other states."""
+        if self.known_states is None:
+            return table
+        known = self.known_states[:, None]
+        return np.where((known < 0) | (known == np.arange(self.n_states)), table, -np.inf)
+
+    def arguments(self, draw: int, table: Floats | None = None) -> KernelArguments:
+        """Return one draw as the kernels take it; ``table`` saves computing its log emissions."""
+        if callable(self.transitions):
+            transition, bounds = self.transitions(draw), self.series.bounds[[0, -1]]
+        else:
+            transition, bounds = self.transitions[draw : draw + 1], self.series.bounds
+        table = self.restricted(self.emissions.table(draw) if table is None else table)
+        return KernelArguments(table, transition, self.initial[draw], bounds, lanes_for(self.n_states))
+
+    def log_likelihood(self, draw: int) -> float:
+        """Return the log-likelihood of one draw."""
+        *arrays, lanes = self.arguments(draw)
+        return run_filter(*arrays, np.empty((2, *arrays[0].shape)), lanes)[0]
+
+    def spread(self, count: int) -> Ints:
+        """Return the numbers of up to ``count`` draws, evenly spaced through all chains."""
+        count = min(count, len(self))
+        return ((np.arange(count) + 0.5) * len(self) / count).astype(np.int64)
+
+    def batches(self, cells_per_draw: int) -> Iterator[Ints]:
+        """Yield the numbers of all draws, in batches whose arrays stay small."""
+        size = max(1, _CELLS_PER_BATCH // cells_per_draw)
+        for start in range(0, len(self), size):
+            yield np.arange(start, min(start + size, len(self)))
+
+    def per_draw(self, values: Any, coords: dict[str, Any] | None = None) -> xr.DataArray:
+        """Label an array (draw, ...) as (chain, draw, ...), where ``coords`` names the rest."""
+        return labelled(values, self.sample_coords | (coords or {}))
+
+    @property
+    def state_coords(self) -> dict[str, Any]:
+        """The labels of the states."""
+        return {"state": np.arange(self.n_states)}
+
+    @property
+    def event_coords(self) -> dict[str, Any]:
+        """The labels of the axis of one observation, if it has one."""
+        if self.series.values.ndim == 1:
+            return {}
+        labels = self.series.labels
+        return {"channel": np.arange(self.series.values.shape[1]) if labels is None else labels}
+
+
+def labelled(values: Any, coords: dict[str, Any]) -> xr.DataArray:
+    """Reshape ``values`` to the sizes of ``coords``, in order, and label them."""
+    shaped = np.reshape(values, tuple(map(len, coords.values())))
+    return xr.DataArray(shaped, [(dim, labels) for dim, labels in coords.items()])

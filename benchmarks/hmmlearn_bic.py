@@ -19,7 +19,12 @@ warnings.simplefilter("ignore")
 
 
 def make(emission, order, seed):
-    options = {"n_components": order, "n_iter": 100, "random_state": seed, "implementation": "scaling"}
+    options = {
+        "n_components": order,
+        "n_iter": 100,
+        "random_state": seed,
+        "implementation": "scaling",
+    }
     if emission in {"poisson", "discrete"}:
         return hmm.PoissonHMM(**options)
     if emission == "categorical":

@@ -85,7 +85,9 @@ def parametric_case(seed):
     # A state that never occurs is not in the data, so such paths are drawn again.
     while len(np.unique(states := follow(rng, transition, n_steps))) < order:
         pass
-    return Case(seed, emission, kind, order, _observations(rng, emission, kind, order, states), states)
+    return Case(
+        seed, emission, kind, order, _observations(rng, emission, kind, order, states), states
+    )
 
 
 def _standardised(draw):
@@ -119,7 +121,9 @@ def shaped_case(seed):
         pass
     if kind in NOISES:
         levels = np.cumsum(rng.uniform(1.5, 3.5, size=order))
-        return Case(seed, "mixture", kind, order, levels[states] + NOISES[kind](rng, n_steps), states)
+        return Case(
+            seed, "mixture", kind, order, levels[states] + NOISES[kind](rng, n_steps), states
+        )
     means = np.cumprod(rng.uniform(2.5, 4, size=order))[states] / 1.5
     if kind == "overdispersed":
         shape = rng.uniform(3, 10)

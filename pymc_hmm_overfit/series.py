@@ -36,6 +36,13 @@ class Series:
         """The first step of each sequence, then the number of steps."""
         return np.concatenate([[0], np.cumsum(self.lengths)])
 
+    def span(self, sequence: int) -> slice:
+        """Return the steps of one sequence, which may be counted from the end."""
+        count = len(self.lengths)
+        if not -count <= sequence < count:
+            raise ValueError(f"`sequence` is {sequence}, but there are {count} sequences.")
+        return slice(*self.bounds[sequence % count :][:2])
+
     @property
     def columns(self) -> Floats:
         """The values as (time, channel), with one channel if they are scalars."""
@@ -152,10 +159,24 @@ def read_series(
     lengths = [len(part) for part in parts] if lengths is None else lengths
     indexes = [index for index in map(time_index, sequences) if index is not None]
     time = indexes[0].append(indexes[1:]) if len(indexes) == len(parts) else range(len(values))
-    return Series(values, checked_lengths(lengths, len(values)), pd.Index(time, name="time"), labels)
+    return Series(
+        values, checked_lengths(lengths, len(values)), pd.Index(time, name="time"), labels
+    )
 
 
 def _with_columns_of(first: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
     if set(frame.columns) != set(first.columns):
         raise ValueError("The series differ in the names of their channels.")
     return frame if frame.columns.equals(first.columns) else frame[first.columns]
+
+
+def storable(index: pd.Index) -> np.ndarray:
+    """Return the index as numbers, naive times or text, which files and plots can hold."""
+    if isinstance(index, pd.PeriodIndex):
+        index = index.to_timestamp()
+    if index.inferred_type == "date":
+        index = pd.DatetimeIndex(index)
+    if getattr(index, "tz", None):
+        index = index.tz_convert(None)
+    values = np.asarray(index.infer_objects())
+    return values if values.dtype.kind in "iufmM" else values.astype(str)

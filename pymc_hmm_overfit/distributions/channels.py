@@ -36,7 +36,7 @@ class ChannelsRV(SymbolicRandomVariable):
         return cls(inputs=blanks, outputs=[stacked], extended_signature=signature)(*channels)
 
 
-def Channels(*channels: TensorVariable) -> TensorVariable:  # noqa: N802
+def Channels(*channels: TensorVariable) -> TensorVariable:
     """Combine scalar distributions of any families into one emission.
 
     The channels are independent given the state. The data have shape (time, channel), and a

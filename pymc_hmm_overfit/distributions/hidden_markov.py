@@ -124,7 +124,9 @@ def _length_claims(chain: Chain, time_varying: bool, shapes: list[Any]) -> list[
     claims = []
     if chain.lengths.type.shape != (0,):
         fixed = isinstance(chain.lengths, Constant)
-        claims.append(("`lengths`", int(chain.lengths.data.sum()) if fixed else chain.lengths.sum()))
+        claims.append(
+            ("`lengths`", int(chain.lengths.data.sum()) if fixed else chain.lengths.sum())
+        )
     if time_varying:
         claims.append(("The matrices of `transition`", known_shape(chain.transition)[-3]))
     if chain.known_states.type.shape != (0,):
@@ -158,7 +160,9 @@ def _read_observed(
         raise ValueError(f"The data have shape {values.shape}, which leaves no axis for time.")
     event = tuple(map(arguments.current_value, known_shape(component)[component.ndim - n_event :]))
     if values.shape[values.ndim - n_event :] != event:
-        raise ValueError(f"`emission` gives values of shape {event}, but the data are {values.shape}.")
+        raise ValueError(
+            f"`emission` gives values of shape {event}, but the data are {values.shape}."
+        )
     if component.owner.op.name in _COUNT_FAMILIES:
         check_counts(values)
     elif not component.dtype.startswith("float"):

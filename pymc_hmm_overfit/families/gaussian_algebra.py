@@ -166,7 +166,9 @@ def moments(y: Floats, weights: Floats, lanes: Lanes) -> Moments:
 
 
 @kernel
-def _conditional_means(theta: Floats, state: int, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def _conditional_means(
+    theta: Floats, state: int, y: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
     """Complete partly seen steps by their means, and sum their weighted conditional covariances."""
     size, filled = y.shape[1], y.copy()
     cov, unexplained = _cov_of(theta, state, size), np.zeros((size, size))

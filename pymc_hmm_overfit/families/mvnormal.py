@@ -58,12 +58,16 @@ class MvNormal(NamedTuple):
         algebra.fill_log_densities(theta, y, out, lanes)
 
     def draw(self, rng: Generator, theta: Floats, y: Floats, weights: Floats, lanes: Lanes) -> None:
-        count, mean, scatter = algebra.moments(algebra.impute(rng, theta, y, weights), weights, lanes)
+        count, mean, scatter = algebra.moments(
+            algebra.impute(rng, theta, y, weights), weights, lanes
+        )
         for j in range(theta.shape[1]):
             algebra.draw_state(rng, self, theta, j, count[j], mean, scatter)
 
     def estimate(self, theta: Floats, y: Floats, weights: Floats) -> tuple[Floats, float]:
-        count, mean, scatter = algebra.expected_moments(theta, y, weights, lanes_for(theta.shape[1]))
+        count, mean, scatter = algebra.expected_moments(
+            theta, y, weights, lanes_for(theta.shape[1])
+        )
         size = len(self.mu_mean)
         df, prior_scale = self.cov_df + count, np.diag(self.cov_scale)
         # In units of mu_sd, the mean's prior is standard normal.

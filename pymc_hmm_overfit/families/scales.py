@@ -51,7 +51,9 @@ def measure_scales(column: Floats) -> Scales:
     if low == high:
         raise ValueError(f"The data are constant (always {low:g}), so they have no scale.")
     if not 1e-100 < high - low < 1e100:
-        raise ValueError(f"The data's range of {high - low:g} is too extreme to square; rescale it.")
+        raise ValueError(
+            f"The data's range of {high - low:g} is too extreme to square; rescale it."
+        )
     resolution = _resolution(values)
     noise = _noise(values, resolution)
     return Scales((low + high) / 2, (high - low) / 2, noise, _FLOOR_PER_STEP * resolution)

@@ -64,7 +64,7 @@ def fit(
     transition_prior : float, array_like or unnamed distribution, optional
         Dirichlet parameters (one number, one row or a matrix), or the ``.dist()`` of a Dirichlet,
         :class:`TruncatedDirichlet` or :class:`ExponentialSimplex`. The default is
-        :func:`sticky_concentration`.
+        :func:`sticky_concentration`, truncated at ``0.01 / n`` for emissions of unknown shape.
     priors : dict, optional
         Hyperparameters of the emission prior, in place of those of :func:`default_priors`.
     sampler : {"auto", "gibbs", "nuts", "tempering"}
@@ -72,8 +72,8 @@ def fit(
     draws, tune, chains : int
         Draws kept and iterations discarded in each chain, and the number of chains.
     thin : int, optional
-        Gibbs sweeps per iteration. The default is 3 with ``max_states``, since spare states mix
-        slowly, and otherwise 1.
+        Gibbs sweeps per iteration. The default is 3 with ``max_states`` or an emission of unknown
+        shape, since spare states and components mix slowly, and otherwise 1.
     cores : int, optional
         How many chains run at once; by default, one per processor. It does not affect the draws.
     random_seed : int or numpy.random.Generator, optional
@@ -110,17 +110,32 @@ def fit(
         transition_prior=transition_prior,
         priors=priors,
     )
-    if thin is None:
-        thin = 3 if problem.overfitted and sampler != "tempering" else 1
-    settings = read_settings(draws, tune, thin, cores, progressbar)
+    settings = read_settings(problem, sampler, draws, tune, thin, cores, progressbar)
     starts = [None] * check_count("chains", chains)
     return sample(problem, sampler, settings, starts, np.random.default_rng(random_seed))
 
 
-def read_settings(draws: int, tune: int, thin: int, cores: int | None, progressbar: bool) -> Settings:
+def read_settings(
+    problem: Problem,
+    sampler: str,
+    draws: int,
+    tune: int,
+    thin: int | None,
+    cores: int | None,
+    progressbar: bool,
+) -> Settings:
     """Check the options that all samplers share."""
+    if thin is None:
+        slow = problem.overfitted or problem.family.traits.nonparametric
+        thin = 3 if slow and sampler != "tempering" else 1
     cores = (os.cpu_count() or 1) if cores is None else check_count("cores", cores)
-    return Settings(check_count("draws", draws), check_count("tune", tune, 0), check_count("thin", thin), cores, progressbar)
+    return Settings(
+        check_count("draws", draws),
+        check_count("tune", tune, 0),
+        check_count("thin", thin),
+        cores,
+        progressbar,
+    )
 
 
 def sample(
@@ -161,7 +176,9 @@ def _check_can_temper(problem: Problem) -> None:
 
 
 def _variables(problem: Problem, position: Position) -> Variables:
-    variables: Variables = {"transition": (("state", "next_state"), position.transition[..., 0, :, :])}
+    variables: Variables = {
+        "transition": (("state", "next_state"), position.transition[..., 0, :, :])
+    }
     if problem.initial == "estimated":
         variables["initial"] = (("state",), position.initial)
     return variables | problem.family.variables(position.theta)
@@ -196,5 +213,7 @@ def _continue_with_nuts(
     variables = {name: (dims, posterior[name].values) for name, (dims, _) in starts[0].items()}
     idata = _result(problem, variables, sampled["sample_stats"].to_dataset().drop_attrs())
     draws = read_draws(idata)
-    idata["sample_stats"]["loglik"] = draws.per_draw([*map(draws.log_likelihood, range(len(draws)))])
+    idata["sample_stats"]["loglik"] = draws.per_draw(
+        [*map(draws.log_likelihood, range(len(draws)))]
+    )
     return idata

@@ -8,14 +8,20 @@ import pymc as pm
 import xarray as xr
 
 from pymc_hmm_overfit.distributions.hidden_markov import HiddenMarkov
-from pymc_hmm_overfit.families import FAMILIES, family_for
+from pymc_hmm_overfit.families import FAMILIES, family_for, tunable
 from pymc_hmm_overfit.limits import check_size
 from pymc_hmm_overfit.posterior.problem import INITIAL_LAWS, Problem
-from pymc_hmm_overfit.priors.transition import read_transition_prior
+from pymc_hmm_overfit.priors.transition import (
+    TransitionPrior,
+    read_transition_prior,
+    sticky_concentration,
+)
 from pymc_hmm_overfit.series import read_series
 from pymc_hmm_overfit.validation import check_choice, check_count
 
 _MANY_SEQUENCES = 10
+_FLOOR = 0.01
+"""Over the length of the data: a move this rare is not expected to be seen even once."""
 
 
 def read_problem(
@@ -43,6 +49,9 @@ def read_problem(
     if initial == "auto":
         initial = "estimated" if len(series.lengths) >= _MANY_SEQUENCES else "uniform"
     family = family_for(emission, series, priors)
+    if transition_prior is None and traits.nonparametric:  # Vernet's theorems need a floor
+        floor = _FLOOR / max(len(series.values), n_states)
+        transition_prior = TransitionPrior(sticky_concentration(n_states), lower=floor)
     prior = read_transition_prior(transition_prior, n_states)
     return Problem(series, family, prior, initial, overfitted)
 
@@ -128,4 +137,4 @@ def default_priors(y: Any, *, emission: str, lengths: Any = None) -> dict[str, A
     >>> ph.default_priors([0, 1, 4, 9], emission="poisson")
     {'mu_shape': 1.0, 'mu_rate': 0.2}
     """
-    return read_problem(y, emission, 1, lengths=lengths).family._asdict()
+    return tunable(read_problem(y, emission, 1, lengths=lengths).family)

@@ -130,7 +130,9 @@ def vecmat(_: Any, vector: Any, matrices: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         weights, array, which = args
-        n_rows = builder.extract_value(context.make_array(matrices)(context, builder, array).shape, 1)
+        n_rows = builder.extract_value(
+            context.make_array(matrices)(context, builder, array).shape, 1
+        )
         terms = []
         for i in range(width):
             # A spare lane has weight zero, so any real row serves it.
@@ -188,7 +190,9 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
 
 maximum = _lanewise(_larger)
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-is_at_most = _lanewise(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<=", a, b), a.type))
+is_at_most = _lanewise(
+    lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<=", a, b), a.type)
+)
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:

@@ -1,5 +1,7 @@
 """Whether the chains agree, judged on quantities that do not depend on the labels."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -10,12 +12,36 @@ from pymc_hmm_overfit.posterior.record import Draws
 
 _LARGEST_RHAT = 1.05
 _SMALLEST_ESS = 50
+_LARGEST_TRUNCATION = 0.01
 _FEWEST_DRAWS = 8
 _PROBE_QUANTILES = (0.1, 0.5, 0.9)
 
 
 class ConvergenceWarning(UserWarning):
     """The draws may not represent the posterior."""
+
+
+class Truncation(NamedTuple):
+    """The posterior mean weight of a mixture's last component, in the state where it is largest.
+
+    That component stands in for all later ones, so twice its weight bounds the L1 error of the
+    state's density.
+    """
+
+    mass: float
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the truncation can be ignored."""
+        return self.mass < _LARGEST_TRUNCATION
+
+
+def truncation_error(idata: xr.DataTree) -> Truncation | None:
+    """Return the error of cutting a Dirichlet process short, or None if there is no such process."""
+    for name, weights in idata["posterior"].data_vars.items():
+        if str(name).endswith("weights") and "component" in weights.dims:
+            return Truncation(float(weights.isel(component=-1).mean(["chain", "draw"]).max()))
+    return None
 
 
 def _label_free(draws: Draws, idata: xr.DataTree) -> dict[str, np.ndarray]:
@@ -32,7 +58,14 @@ def _label_free(draws: Draws, idata: xr.DataTree) -> dict[str, np.ndarray]:
     probes = complete[ranked[(np.array(_PROBE_QUANTILES) * len(ranked)).astype(int)]]
     tables = draws.emissions.tables_at(np.arange(len(draws)), probes)
     densities = np.exp(tables - tables.max(axis=(0, 2), keepdims=True))
-    twice = np.einsum("di,dpi,dij,dpj->pd", draws.occupancy, densities, draws.typical_matrices, densities, optimize=True)
+    twice = np.einsum(
+        "di,dpi,dij,dpj->pd",
+        draws.occupancy,
+        densities,
+        draws.typical_matrices,
+        densities,
+        optimize=True,
+    )
     names = [f"density of two steps at the {share:.0%} quantile" for share in _PROBE_QUANTILES]
     return quantities | dict(zip(names, twice, strict=True))
 
@@ -59,12 +92,23 @@ def problems_in(table: pd.DataFrame, idata: xr.DataTree) -> list[str]:
         problems.append(f"The chains have not converged: R-hat is {worst:.2f} for the {name}.")
     elif (table["ess_bulk"] < _SMALLEST_ESS).any():
         name, worst = table["ess_bulk"].idxmin(), table["ess_bulk"].min()
-        problems.append(f"The chains mix slowly: there are {worst:.0f} effective draws of the {name}.")
+        problems.append(
+            f"The chains mix slowly: there are {worst:.0f} effective draws of the {name}."
+        )
     if problems:
-        problems.append('Raise `tune` and `draws`; if chains still differ, try sampler="tempering".')
+        problems.append(
+            'Raise `tune` and `draws`; if chains still differ, try sampler="tempering".'
+        )
     stats = idata["sample_stats"] if "sample_stats" in idata else {}
     if "diverging" in stats and (count := int(stats["diverging"].sum())):
-        problems.append(f'NUTS diverged in {count} draws, which may bias them; "gibbs" cannot diverge.')
+        problems.append(
+            f'NUTS diverged in {count} draws, which may bias them; "gibbs" cannot diverge.'
+        )
+    if (error := truncation_error(idata)) is not None and not error.is_small:
+        problems.append(
+            f"The mixture has too few components: the last holds {error.mass:.1%} of a state. "
+            'Raise `priors={"n_components": ...}`.'
+        )
     return problems
 
 

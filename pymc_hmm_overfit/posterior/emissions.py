@@ -1,7 +1,7 @@
 """The emission laws of all posterior draws, whatever their origin."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -20,6 +20,14 @@ class Emissions(Protocol):
     @property
     def discrete(self) -> Bools:
         """Whether observations are integers, as (*event)."""
+
+    @property
+    def flexible(self) -> bool:
+        """Whether the law is a mixture or a Dirichlet process, so that it can take any shape."""
+
+    @property
+    def n_parameters(self) -> float:
+        """The number of parameters that each state has to itself."""
 
     def table(self, draw: int) -> Floats:
         """Return the data's log densities (time, state)."""
@@ -52,6 +60,20 @@ class FamilyEmissions:
         event = self.y.shape[1:] if self.family.traits.multivariate else ()
         return np.full(event, self.family.traits.discrete)
 
+    @property
+    def flexible(self) -> bool:
+        return self.family.traits.nonparametric
+
+    @property
+    def own_rows(self) -> Bools:
+        """Which rows of ``theta`` differ between the states."""
+        return np.ptp(self.theta, axis=2).any(axis=0)
+
+    @property
+    def n_parameters(self) -> float:
+        own = self.own_rows.sum() if self.theta.shape[2] > 1 else np.inf
+        return min(getattr(self.family, "n_parameters", len(self.own_rows)), own)
+
     def table(self, draw: int) -> Floats:
         return log_emissions(self.family, self.theta[draw], self.y)
 
@@ -68,3 +90,38 @@ class FamilyEmissions:
 
     def parameters(self) -> Floats:
         return state_rows(self.theta)
+
+
+def take_states(values: np.ndarray, permutations: Ints, *axes: int) -> np.ndarray:
+    """Permute the given axes of ``values`` (draw, ...), each draw by its own permutation."""
+    for axis in axes:
+        shape = [len(values), *[1] * (values.ndim - 1)]
+        shape[axis] = -1
+        values = np.take_along_axis(values, permutations.reshape(shape), axis=axis)
+    return np.ascontiguousarray(values)
+
+
+@dataclass(frozen=True)
+class PermutedEmissions:
+    """Other emissions, with the states of each draw renamed by its permutation."""
+
+    source: Emissions
+    permutations: Ints
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.source, name)
+
+    def table(self, draw: int) -> Floats:
+        return self.source.table(draw).take(self.permutations[draw], axis=1)
+
+    def cdf(self, draw: int, y: Floats) -> Floats:
+        return self.source.cdf(draw, y).take(self.permutations[draw], axis=1)
+
+    def tables_at(self, draws: Ints, values: Floats) -> Floats:
+        return take_states(self.source.tables_at(draws, values), self.permutations[draws], 2)
+
+    def simulate(self, rng: Generator, draws: Ints, size: int) -> Floats:
+        return take_states(self.source.simulate(rng, draws, size), self.permutations[draws], 2)
+
+    def parameters(self) -> Floats:
+        return take_states(self.source.parameters(), self.permutations, 1)

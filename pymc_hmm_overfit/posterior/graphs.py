@@ -41,7 +41,9 @@ class Evaluator:
         graphs, draws = self.detach(outputs)
         batched = {b: b.type.clone(shape=(None, *b.type.shape))() for b in draws}
         graphs = vectorize_graph(graphs, batched)
-        function = pm.compile(list(batched.values()), graphs, mode=_INTERPRETED, on_unused_input="ignore")
+        function = pm.compile(
+            list(batched.values()), graphs, mode=_INTERPRETED, on_unused_input="ignore"
+        )
         results = zip(function(*draws.values()), outputs, strict=True)
         return [
             np.array(np.broadcast_to(x, (self.n_draws, *x.shape[x.ndim - out.ndim :])), order="C")

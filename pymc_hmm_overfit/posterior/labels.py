@@ -5,29 +5,28 @@ Permutations have shape (draw, state): aligned state ``a`` of draw ``i`` is its 
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.kernels.inference import forward_backward
-from pymc_hmm_overfit.posterior.emissions import FamilyEmissions
+from pymc_hmm_overfit.posterior.emissions import (
+    Emissions,
+    FamilyEmissions,
+    PermutedEmissions,
+    take_states,
+)
 from pymc_hmm_overfit.posterior.record import Draws
 
 _N_REFERENCE_DRAWS = 32
 _PROBES_PER_STATE = 24
 _PERSISTENCE_WEIGHT = 0.1
 """How much persistence counts beside the emissions: enough to decide between twin states."""
+_SETTLED = 0.9
+"""Labels count as settled if this share of the draws needs the same permutation."""
 _MOST_STATES_TO_ENUMERATE = 7
-
-
-def take_states(values: np.ndarray, permutations: Ints, *axes: int) -> np.ndarray:
-    """Permute the given axes of ``values`` (draw, ...), each draw by its own permutation."""
-    for axis in axes:
-        shape = [len(values), *[1] * (values.ndim - 1)]
-        shape[axis] = -1
-        values = np.take_along_axis(values, permutations.reshape(shape), axis=axis)
-    return values
 
 
 def _movable(draws: Draws) -> Ints:
@@ -74,11 +73,11 @@ def _signatures(draws: Draws, which: Ints, probes: Ints) -> Floats:
     return np.sqrt(np.concatenate([claims, persistence], axis=-1))
 
 
-def align(draws: Draws) -> Ints:
+def align(draws: Draws, sort: bool = False) -> Ints:
     """Match states by which observations they explain, which needs no units and suits any model.
 
-    The states of a result of ``fit`` come out in the order of their means. Those of a user's model
-    keep the labels of a draw of high likelihood.
+    The labels are those that most draws have already. A result of ``fit`` is instead put in the
+    order of its means if its labels have switched, or if ``sort`` asks for that.
     """
     movable = _movable(draws)
     if len(movable) < 2:
@@ -96,10 +95,33 @@ def align(draws: Draws) -> Ints:
     permutations = np.concatenate(
         [_assign(reference @ _signatures(draws, batch, probes).mT, movable) for batch in batches]
     )
-    if draws.problem is None or not isinstance(draws.emissions, FamilyEmissions):
-        return permutations
-    centres = draws.emissions.family.centre(draws.emissions.parameters())
+    rows = permutations.astype(np.uint8).view(f"V{draws.n_states}")
+    _, firsts, counts = np.unique(rows, return_index=True, return_counts=True)
+    if draws.problem is None or (counts.max() >= _SETTLED * len(draws) and not sort):
+        return permutations[:, np.argsort(permutations[firsts[counts.argmax()]])]
+    centres = draws.problem.family.centre(draws.emissions.parameters())
     return permutations[:, np.argsort(np.median(take_states(centres, permutations, 1), axis=0))]
+
+
+def aligned(draws: Draws) -> Draws:
+    """Return the record with its labels aligned, ready to be averaged over draws."""
+    permutations, source, transitions = align(draws), draws.emissions, draws.transitions
+    emissions: Emissions = PermutedEmissions(source, permutations)
+    if isinstance(source, FamilyEmissions):
+        emissions = replace(source, theta=take_states(source.theta, permutations, 2))
+
+    def matrices_of(draw: int) -> Floats:
+        assert callable(transitions)
+        return transitions(draw).take(permutations[draw], axis=1).take(permutations[draw], axis=2)
+
+    return replace(
+        draws,
+        emissions=emissions,
+        transitions=matrices_of
+        if callable(transitions)
+        else take_states(transitions, permutations, 1, 2),
+        initial=take_states(draws.initial, permutations, 1),
+    )
 
 
 def nearest_to_mode(draws: Draws, scale: Callable[[Floats], Floats]) -> Ints:
@@ -108,7 +130,9 @@ def nearest_to_mode(draws: Draws, scale: Callable[[Floats], Floats]) -> Ints:
     Distance is Euclidean in the emission parameters and in ``scale`` of the transitions.
     """
     if draws.n_states > _MOST_STATES_TO_ENUMERATE:
-        raise ValueError(f"This rule tries every permutation, so it takes at most {_MOST_STATES_TO_ENUMERATE} states.")
+        raise ValueError(
+            f"This rule tries every permutation, so it takes at most {_MOST_STATES_TO_ENUMERATE} states."
+        )
     draws.require_fixed_emissions("Relabelling by the nearest parameters")
     matrices = scale(draws.matrices("Relabelling by the nearest parameters"))
     parameters = draws.emissions.parameters()

@@ -9,7 +9,7 @@ import numpy as np
 from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.kernels.inference import forward_backward, run_filter
 from pymc_hmm_overfit.kernels.simd import lanes_for
-from pymc_hmm_overfit.posterior.evidence import chain_log_occam
+from pymc_hmm_overfit.posterior.evidence import OCCAM_WEIGHT, chain_log_occam
 
 _PSEUDO_COUNT = 0.1
 """Added to each expected number of moves, so that no move becomes impossible for good."""
@@ -35,9 +35,9 @@ class Candidate(NamedTuple):
     log_likelihood: float = -np.inf
 
     @property
-    def log_evidence(self) -> float:
-        """The approximate log marginal likelihood of this number of states."""
-        return self.log_likelihood + self.log_occam
+    def score(self) -> float:
+        """The stand-in for the log marginal likelihood of this number of states."""
+        return self.log_likelihood + OCCAM_WEIGHT * self.log_occam
 
 
 class Expectations(NamedTuple):
@@ -52,7 +52,8 @@ class Expectations(NamedTuple):
         lump = np.eye(len(self.moves))
         lump[drop, keep] = 1
         lump = np.delete(lump, drop, axis=1)
-        parameters = np.delete(self.parameters, drop, axis=-1)
+        shares = lump * (self.moves.sum(axis=0) + 1e-12)[:, None]
+        parameters = self.parameters @ (shares / shares.sum(axis=0))
         return Expectations(parameters, self.weights @ lump, lump.T @ self.moves @ lump)
 
 
@@ -71,6 +72,11 @@ class Merger:
         )
         return value, Expectations(parameters, weights, slopes[0] * transition)
 
+    def expect_from(self, fit: Candidate) -> tuple[float, Expectations]:
+        """Return the log-likelihood and the E step of a fit."""
+        table = self.refitter.table(fit.parameters)
+        return self.expect(fit.parameters, table, fit.transition, fit.initial)
+
     def _maximise(self, expected: Expectations) -> Candidate:
         parameters, log_occam = self.refitter.estimate(expected.parameters, expected.weights)
         firsts = expected.weights[self.bounds[:-1]].sum(axis=0)
@@ -87,18 +93,18 @@ class Merger:
         previous = -np.inf
         for _ in range(steps):
             fit = self._maximise(expected)
-            value, expected = self.expect(fit.parameters, self.refitter.table(fit.parameters), *fit[1:3])
+            value, expected = self.expect_from(fit)
             if abs(value - previous) < tolerance:
                 break
             previous = value
         return fit._replace(log_likelihood=value), expected
 
-    def _evidence_of(self, expected: Expectations) -> float:
+    def _score_of(self, expected: Expectations) -> float:
         fit = self._maximise(expected)
         table = self.refitter.table(fit.parameters)
         work, lanes = np.empty((2, *table.shape)), lanes_for(len(fit.initial))
         value, _ = run_filter(table, fit.transition[None], fit.initial, self.bounds, work, lanes)
-        return value + fit.log_occam
+        return fit._replace(log_likelihood=value).score
 
     def _promising_pairs(self, expected: Expectations) -> list[tuple[int, int]]:
         """Pair each state with its nearest in emission and in time; the busier one comes first."""
@@ -120,4 +126,4 @@ class Merger:
             if len(fit.initial) == 1:
                 return
             mergers = (expected.merged(*pair) for pair in self._promising_pairs(expected))
-            expected = max(mergers, key=self._evidence_of)
+            expected = max(mergers, key=self._score_of)

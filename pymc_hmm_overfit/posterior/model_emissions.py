@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.random import Generator
+from pymc.distributions.mixture import MixtureRV
 from pytensor.tensor import TensorVariable
 
 from pymc_hmm_overfit.arrays import Bools, Floats, Ints
@@ -21,6 +22,7 @@ from pymc_hmm_overfit.distributions.emission import (
     stretched,
 )
 from pymc_hmm_overfit.distributions.random_variable import Layout, stack_states
+from pymc_hmm_overfit.families.discrete import CLASS_NAME
 from pymc_hmm_overfit.posterior.graphs import Evaluator
 
 
@@ -52,10 +54,24 @@ class ModelEmissions:
         flags = [not part.dtype.startswith("float") for part in parts]
         return np.broadcast_to(np.squeeze(flags), self._event)
 
-    def sized(self, n_steps: Any) -> list[TensorVariable]:
-        """Return the distributions for another number of steps, with any batch axes length one."""
-        n_batch = self.y.ndim - self._n_event - 1
-        size = (*[1] * n_batch, n_steps, *([] if self.layout.per_state else [self.layout.n_states]))
+    @property
+    def flexible(self) -> bool:
+        op = self.components[0].owner.op
+        if isinstance(op, MixtureRV):  # and not, say, a zero-inflated law, whose parts are listed
+            return len(op.dist_params(self.components[0].owner)) == 2
+        return CLASS_NAME in type(op).__name__
+
+    @property
+    def n_parameters(self) -> float:
+        n_states, draws = self.layout.n_states, self.evaluator.detach(self.components)[1]
+        shapes = [values.shape[1:] for values in draws.values()]
+        own = [shape for shape in shapes if self.layout.per_state or n_states in shape]
+        return sum(np.prod(shape) for shape in own) / n_states
+
+    def sized(self, n_steps: int, batch: tuple[int, ...] = ()) -> list[TensorVariable]:
+        """Return the distributions for another number of steps, and another batch."""
+        batch = batch or (1,) * (self.y.ndim - self._n_event - 1)
+        size = (*batch, n_steps, *([] if self.layout.per_state else [self.layout.n_states]))
         return [resized(component, size) for component in self.components]
 
     @cached_property
@@ -105,7 +121,9 @@ class ModelEmissions:
                 columns.append(np.broadcast_to(values, (len(values), *(states or (1,)), size)))
             rows.append(np.concatenate(columns, axis=-1))
         if len({row.shape for row in rows}) > 1:
-            raise ValueError("The states have different families, so their parameters do not compare.")
+            raise ValueError(
+                "The states have different families, so their parameters do not compare."
+            )
         return np.concatenate(rows, axis=1).astype(float)
 
 

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pymc as pm
-import xarray as xr
 from pymc.pytensorf import extract_obs_data
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.shape import SpecifyShape
 
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.distributions.random_variable import Chain, HiddenMarkovRV, split_inputs
@@ -20,6 +21,7 @@ from pymc_hmm_overfit.posterior.emissions import Emissions, FamilyEmissions
 from pymc_hmm_overfit.posterior.graphs import Evaluator
 from pymc_hmm_overfit.posterior.model_emissions import ModelEmissions
 from pymc_hmm_overfit.posterior.record import Draws
+from pymc_hmm_overfit.priors.transition import TransitionPrior, prior_of, read_transition_prior
 from pymc_hmm_overfit.series import Series, as_floats
 
 _BUILT_IN = {
@@ -74,7 +76,9 @@ class ModelReader:
             for rv in self.model.free_RVs
         }
         observed = {rv: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
-        return Evaluator(values, observed, self.posterior.sizes["chain"] * self.posterior.sizes["draw"])
+        return Evaluator(
+            values, observed, self.posterior.sizes["chain"] * self.posterior.sizes["draw"]
+        )
 
     @property
     def chain(self) -> Chain:
@@ -87,7 +91,8 @@ class ModelReader:
         return as_floats(extract_obs_data(self.model.rvs_to_values[self.variable]))
 
     @property
-    def _steps_shape(self) -> tuple[int, ...]:
+    def steps_shape(self) -> tuple[int, ...]:
+        """The shape of the batch, and then the length."""
         return self.y.shape[: self.y.ndim - self.variable.owner.op.ndim_supp + 1]
 
     def _labels(self, axis: int) -> pd.Index:
@@ -98,7 +103,7 @@ class ModelReader:
     @cached_property
     def series(self) -> Series:
         """The data, with the series of a batch laid end to end."""
-        *batch, n_steps = self._steps_shape
+        *batch, n_steps = self.steps_shape
         event = self.y.shape[len(batch) + 1 :]
         if len(event) > 1:
             raise ValueError("Each observation must be a number or a vector to be post-processed.")
@@ -113,7 +118,7 @@ class ModelReader:
 
     def draws(self) -> Draws:
         """Return the common record."""
-        batch = self._steps_shape[:-1]
+        batch = self.steps_shape[:-1]
         dims = self.model.named_vars_to_dims.get(self.variable.name)
         names = [*(dims or [f"series_{i}" if i else "series" for i in range(len(batch))])]
         known = self.chain.known_states.eval(mode="FAST_COMPILE")
@@ -123,8 +128,16 @@ class ModelReader:
             *self._transitions_and_initial(),
             sample_coords(self.posterior),
             {dim: self._labels(i) for i, dim in enumerate([*names[: len(batch)], "time"])},
-            np.broadcast_to(known, self._steps_shape).ravel() if known.size else None,
+            np.broadcast_to(known, self.steps_shape).ravel() if known.size else None,
+            self._transition_prior(),
         )
+
+    def _transition_prior(self) -> TransitionPrior | None:
+        source, n_states = self.chain.transition, self.variable.owner.op.layout.n_states
+        while source.owner and isinstance(source.owner.op, DimShuffle | SpecifyShape):
+            source = source.owner.inputs[0]
+        prior = prior_of(source)
+        return read_transition_prior(prior, n_states) if prior and source.ndim == 2 else None
 
     def _transitions_and_initial(self) -> tuple[Floats | Callable[[int], Floats], Floats]:
         transition, n_states = self.chain.transition, self.variable.owner.op.layout.n_states
@@ -134,7 +147,7 @@ class ModelReader:
             (matrices,) = self.evaluator.at_all_draws([transition])
             return matrices.reshape(-1, n_states, n_states), first
 
-        evaluate, shape = self.evaluator.at_one_draw(transition), self._steps_shape
+        evaluate, shape = self.evaluator.at_one_draw(transition), self.steps_shape
         starts = self.series.bounds[self.series.bounds < shape[-1]]
 
         def matrices_of(draw: int) -> Floats:
@@ -160,9 +173,11 @@ def read_emissions(
     names = {_BUILT_IN.get(type(component.owner.op)) for component in general.components}
     if general.varies or len(names) > 1 or None in names:
         return general
-    kind, theta = FAMILIES[names.pop()], state_rows(general.parameters())
+    kind, theta = FAMILIES[names.pop()], state_rows(general.parameters()).copy()
     # Only merging looks at the prior, and it scales its own, so any two values will do here.
     extremes = np.array([0.0, len(theta[0]) - 1 if kind.traits.categorical else 1.0])
     values = np.outer(extremes, np.ones(series.columns.shape[1]))
-    stand_in = Series(values if kind.traits.multivariate else extremes, np.array([2]), pd.RangeIndex(2))
+    stand_in = Series(
+        values if kind.traits.multivariate else extremes, np.array([2]), pd.RangeIndex(2)
+    )
     return FamilyEmissions(kind.from_series(stand_in), theta, series.columns)

@@ -11,7 +11,7 @@ import xarray as xr
 from pymc_hmm_overfit.families import family_from_settings
 from pymc_hmm_overfit.families.base import Family
 from pymc_hmm_overfit.priors.transition import TransitionPrior
-from pymc_hmm_overfit.series import Series
+from pymc_hmm_overfit.series import Series, storable
 
 FORMAT_VERSION = 1
 SETTINGS = "pymc_hmm_overfit"
@@ -45,11 +45,13 @@ class Problem:
     def coords(self) -> dict[str, Any]:
         """The coordinates that the data and the parameters share, in forms that files can hold."""
         states, labels = np.arange(self.n_states), self.series.labels
-        coords = {"time": _storable(self.series.time), "state": states, "next_state": states}
+        coords = {"time": storable(self.series.time), "state": states, "next_state": states}
         if labels is not None:
-            names = ("channel", "other_channel") if self.family.traits.multivariate else ("category",)
-            coords |= dict.fromkeys(names, _storable(labels))
-        return coords
+            names = (
+                ("channel", "other_channel") if self.family.traits.multivariate else ("category",)
+            )
+            coords |= dict.fromkeys(names, storable(labels))
+        return coords | getattr(self.family, "coords", {})
 
     @property
     def observations(self) -> np.ndarray:
@@ -111,15 +113,3 @@ class Problem:
             settings["initial"],
             settings["overfitted"],
         )
-
-
-def _storable(index: pd.Index) -> np.ndarray:
-    """Return the index as numbers, naive times or text."""
-    if isinstance(index, pd.PeriodIndex):
-        index = index.to_timestamp()
-    if index.inferred_type == "date":
-        index = pd.DatetimeIndex(index)
-    if getattr(index, "tz", None):
-        index = index.tz_convert(None)
-    values = np.asarray(index.infer_objects())
-    return values if values.dtype.kind in "iufmM" else values.astype(str)

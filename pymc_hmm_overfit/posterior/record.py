@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from pymc_hmm_overfit.arrays import Floats, Ints
@@ -14,6 +15,7 @@ from pymc_hmm_overfit.kernels.simd import Lanes, lanes_for
 from pymc_hmm_overfit.kernels.stationary import stationary_laws
 from pymc_hmm_overfit.posterior.emissions import Emissions
 from pymc_hmm_overfit.posterior.problem import Problem
+from pymc_hmm_overfit.priors.transition import TransitionPrior
 from pymc_hmm_overfit.series import Series
 
 _CELLS_PER_BATCH = 1_000_000
@@ -47,6 +49,8 @@ class Draws:
     step_coords : dict
         The labels of the data's own axes: those of a batch if there is one, then ``time``.
     known_states : ndarray of shape (time,), or None
+    transition_prior : TransitionPrior or None
+        None unless the prior has that form.
     problem : Problem or None
         The built-in model, for a result of ``fit``.
     """
@@ -58,6 +62,7 @@ class Draws:
     sample_coords: dict[str, Any]
     step_coords: dict[str, Any]
     known_states: Ints | None = None
+    transition_prior: TransitionPrior | None = None
     problem: Problem | None = None
 
     def __len__(self) -> int:
@@ -128,7 +133,9 @@ class Draws:
         else:
             transition, bounds = self.transitions[draw : draw + 1], self.series.bounds
         table = self.restricted(self.emissions.table(draw) if table is None else table)
-        return KernelArguments(table, transition, self.initial[draw], bounds, lanes_for(self.n_states))
+        return KernelArguments(
+            table, transition, self.initial[draw], bounds, lanes_for(self.n_states)
+        )
 
     def log_likelihood(self, draw: int) -> float:
         """Return the log-likelihood of one draw."""
@@ -154,6 +161,15 @@ class Draws:
     def state_coords(self) -> dict[str, Any]:
         """The labels of the states."""
         return {"state": np.arange(self.n_states)}
+
+    def channel_name(self, column: int) -> Any:
+        """Return what to call one column of the data."""
+        return self.event_coords["channel"][column] if self.event_coords else "y"
+
+    @property
+    def categories(self) -> pd.Index | None:
+        """The labels that the data's codes stand for, if they are codes."""
+        return self.series.labels if self.series.values.ndim == 1 else None
 
     @property
     def event_coords(self) -> dict[str, Any]:

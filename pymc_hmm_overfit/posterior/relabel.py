@@ -12,7 +12,8 @@ from pytensor.graph.traversal import ancestors
 
 from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.posterior.draws import read_draws
-from pymc_hmm_overfit.posterior.labels import align, nearest_to_mode, take_states
+from pymc_hmm_overfit.posterior.emissions import take_states
+from pymc_hmm_overfit.posterior.labels import align, nearest_to_mode
 from pymc_hmm_overfit.posterior.model_reader import ModelReader, flat_values, model_emissions
 from pymc_hmm_overfit.posterior.quadrature import expectations
 from pymc_hmm_overfit.posterior.record import Draws
@@ -67,13 +68,15 @@ def relabel(
     elif draws.problem.family.traits.ordered:
         raise ValueError("The labels of this emission are fixed by its ordered shifts.")
     else:
-        result["posterior"] = _permuted(posterior, _named_axes(posterior, _STATE_DIMS), permutations)
+        result["posterior"] = _permuted(
+            posterior, _named_axes(posterior, _STATE_DIMS), permutations
+        )
     return result
 
 
 def _permutations(draws: Draws, posterior: Any, by: Any) -> Ints:
     if by is None:
-        return align(draws)
+        return align(draws, sort=True)
     if callable(by):
         scores = expectations(draws, by)
     elif by in posterior.data_vars:
@@ -81,7 +84,9 @@ def _permutations(draws: Draws, posterior: Any, by: Any) -> Ints:
     elif by == "persistence":
         scores = np.linalg.diagonal(draws.typical_matrices)
     elif by in {"mode", "mode_linear"}:
-        return nearest_to_mode(draws, (lambda p: np.log(p + 1e-300)) if by == "mode" else np.asarray)
+        return nearest_to_mode(
+            draws, (lambda p: np.log(p + 1e-300)) if by == "mode" else np.asarray
+        )
     else:
         raise ValueError(
             f"`by` must be a posterior variable, a function, 'persistence', 'mode' or "
@@ -113,7 +118,9 @@ def _relabel_model(reader: ModelReader, draws: Draws, permutations: Ints) -> xr.
     posterior = reader.posterior
     dims = {posterior[name].dims[axis + 1] for name in axes for axis in axes[name]}
     # A dimension that two axes share is not a state in general, so only unexamined ones follow it.
-    posterior = _permuted(posterior, _named_axes(posterior, {*dims, *_STATE_DIMS}) | axes, permutations)
+    posterior = _permuted(
+        posterior, _named_axes(posterior, {*dims, *_STATE_DIMS}) | axes, permutations
+    )
     derived = [v for v in reader.model.deterministics if v.name in posterior]
     if derived:
         values = replace(reader, posterior=posterior).evaluator.at_all_draws(derived)
@@ -136,7 +143,9 @@ def _find_state_axes(reader: ModelReader, draws: Draws, permutations: Ints) -> S
         [axis for axis in range(1, x.ndim) if x.shape[axis] == n_states] for x in values.values()
     ]
     tried = {rv: x.copy() for rv, x in values.items()}  # overwritten in place by each guess
-    evaluator = replace(reader.evaluator, values=reader.evaluator.values | tried, n_draws=len(orders))
+    evaluator = replace(
+        reader.evaluator, values=reader.evaluator.values | tried, n_draws=len(orders)
+    )
     emissions = model_emissions(reader.variable, evaluator, reader.y)
     evaluate_chain = evaluator.at_one_draw([chain.transition, chain.initial])
     evaluate_prior = evaluator.at_one_draw(
@@ -149,7 +158,9 @@ def _find_state_axes(reader: ModelReader, draws: Draws, permutations: Ints) -> S
     expected = []
     for i, order in enumerate(orders):
         transition, initial, table, prior = outputs(i)
-        expected.append([transition[..., order, :][..., order], initial[..., order], table[:, order], prior])
+        expected.append(
+            [transition[..., order, :][..., order], initial[..., order], table[:, order], prior]
+        )
 
     candidates = [(rv, axis) for rv, axes in zip(free, options, strict=True) for axis in axes]
     guesses = itertools.chain.from_iterable(
@@ -161,7 +172,8 @@ def _find_state_axes(reader: ModelReader, draws: Draws, permutations: Ints) -> S
         for rv in free:
             tried[rv][...] = take_states(values[rv], orders, *axes[rv.name])
         agree = np.all(
-            [list(map(np.allclose, outputs(i), wanted)) for i, wanted in enumerate(expected)], axis=0
+            [list(map(np.allclose, outputs(i), wanted)) for i, wanted in enumerate(expected)],
+            axis=0,
         )
         if agree.all():
             return axes

@@ -33,7 +33,9 @@ class GuardedSimplexRV(SymbolicRandomVariable):
             2**62, size=_batch(size, a, c, lower), rng=rng, return_next_rng=True
         )
         draws = Blockwise(DrawOnSimplex())(a, c, lower, seeds)
-        return cls(inputs=[rng, size, a, c, lower], outputs=[next_rng, draws])(rng, size, a, c, lower)
+        return cls(inputs=[rng, size, a, c, lower], outputs=[next_rng, draws])(
+            rng, size, a, c, lower
+        )
 
     def update(self, node: Any) -> dict[Any, Any]:
         """Advance the generator."""
@@ -68,7 +70,9 @@ def _fixed(name: str, value: Any) -> TensorVariable:
             f"depends on `{name}`, which would bias its posterior. Give it a fixed value."
         )
     if isinstance(tensor, Constant):
-        valid = np.isfinite(tensor.data) & (tensor.data >= 0 if name == "lower" else tensor.data > 0)
+        valid = np.isfinite(tensor.data) & (
+            tensor.data >= 0 if name == "lower" else tensor.data > 0
+        )
         refuse_where(~valid, tensor.data, f"`{name}` must be positive and finite")
     return tensor
 

@@ -127,5 +127,7 @@ def read_transition_prior(given: Any, n_states: int) -> TransitionPrior:
     values = prior.concentration
     if values.shape not in {(), (n_states,), (1, n_states), (n_states, n_states)}:
         raise ValueError(f"`transition_prior` has shape {values.shape}, for {n_states} states.")
-    refuse_where(~(np.isfinite(values) & (values > 0)), values, "`transition_prior` must be positive")
+    refuse_where(
+        ~(np.isfinite(values) & (values > 0)), values, "`transition_prior` must be positive"
+    )
     return prior._replace(concentration=np.full((n_states, n_states), values, dtype=float))

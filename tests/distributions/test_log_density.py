@@ -107,7 +107,9 @@ def test_time_varying_matrices_regression_and_known_states_together():
     table[1, 0] = table[4, 1] = -np.inf
     options = {"time_varying": True, "lengths": [2, 3], "known_states": [-1, 1, -1, -1, 0]}
     found = observed_logp(y, matrices, pm.Normal.dist(MEANS + trend[:, None]), **options)
-    assert found == pytest.approx(oracles.enumerated_log_likelihood(table, matrices, HALVES, [2, 3]))
+    assert found == pytest.approx(
+        oracles.enumerated_log_likelihood(table, matrices, HALVES, [2, 3])
+    )
 
 
 def test_missing_channels_leave_the_others_in_the_likelihood():

@@ -77,7 +77,10 @@ class GibbsChain:
     @property
     def round_length(self) -> int:
         """The most sweeps to make in one call."""
-        return max(1, _CELLS_PER_ROUND // (len(self.target.y) * len(self.target.lanes) * self.settings.thin))
+        return max(
+            1,
+            _CELLS_PER_ROUND // (len(self.target.y) * len(self.target.lanes) * self.settings.thin),
+        )
 
     def _new_start(self) -> Position:
         return dispersed_start(self.rng, self.target, self._features, self._pilots_left)
@@ -85,7 +88,14 @@ class GibbsChain:
     def _run_pilot(self) -> None:
         position = self.position if self._pilots_left == _N_PILOTS else self._new_start()
         fit = np.empty(self._pilot_length)
-        run_sweeps(self.rng, self.target, position, self.settings.thin, blank_trace(position, len(fit)), fit)
+        run_sweeps(
+            self.rng,
+            self.target,
+            position,
+            self.settings.thin,
+            blank_trace(position, len(fit)),
+            fit,
+        )
         if (score := fit[len(fit) // 2 :].mean()) > self._best:
             self._best, self.position = score, position
         self._pilots_left -= 1

@@ -60,7 +60,9 @@ def _temper(target: Target, position: Position, power: float, table: Floats) -> 
 @subroutine
 def _score(target: Target, position: Position, scratch: Scratch) -> float:
     _, transition, initial = position
-    return run_filter(scratch.table, transition, initial, target.bounds, scratch.work, target.lanes)[0]
+    return run_filter(
+        scratch.table, transition, initial, target.bounds, scratch.work, target.lanes
+    )[0]
 
 
 @subroutine
@@ -78,7 +80,9 @@ def _walk_transition(rng: Generator, target: Target, position: Position, scratch
         for j in range(len(new)):
             new[j] /= mass
             log_ratio += prior.concentration[i, j] * np.log(new[j] / old[j])
-            log_ratio -= prior.barrier * (1 / new[j] - 1 / old[j]) if new[j] > prior.lower else np.inf
+            log_ratio -= (
+                prior.barrier * (1 / new[j] - 1 / old[j]) if new[j] > prior.lower else np.inf
+            )
         initial = stationary_law(transition[0]) if target.stationary_start else position.initial
         proposed = _score(target, Position(position.theta, transition, initial), scratch)
         if np.log(rng.random()) < log_ratio + proposed - current:
@@ -111,7 +115,12 @@ def _swap(rng: Generator, target: Target, ladder: Ladder, scores: Floats, scratc
 
 @kernel
 def _run_ladder(
-    rng: Generator, target: Target, ladder: Ladder, thin: int, trace: Position, log_likelihood: Floats
+    rng: Generator,
+    target: Target,
+    ladder: Ladder,
+    thin: int,
+    trace: Position,
+    log_likelihood: Floats,
 ) -> None:
     scratch = make_scratch(len(target.y), trace.initial.shape[1])
     scores = np.empty(len(ladder.powers))

@@ -1,0 +1,1 @@
+"""One picture a file. Every number shown comes from ``posterior``."""

@@ -1,0 +1,150 @@
+"""L1 distances between the laws of a few consecutive observations."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy.linalg import block_diag
+
+from pymc_hmm_overfit.arrays import Floats, Ints
+from pymc_hmm_overfit.families.categorical import pick_cells
+from pymc_hmm_overfit.posterior.emissions import Emissions
+from pymc_hmm_overfit.posterior.quadrature import grid_through, typical_values
+from pymc_hmm_overfit.posterior.record import Draws
+
+_LONGEST_BY_QUADRATURE = 3
+
+
+class Effort(NamedTuple):
+    """How finely to integrate."""
+
+    nodes_per_state: int
+    cells_per_state: tuple[int, int]
+    """How many cells the nodes are gathered into, for lengths two and three."""
+    simulations: int
+
+
+@dataclass(frozen=True)
+class Reference:
+    """One stationary process, whose states emit the average of their laws in some draws."""
+
+    stationary: Floats
+    transition: Floats
+    emissions: Emissions
+    which: Ints
+
+    def table_at(self, values: Floats) -> Floats:
+        """Return log densities (value, state)."""
+        tables = self.emissions.tables_at(self.which, values)
+        return np.logaddexp.reduce(tables, axis=0) - np.log(len(tables))
+
+    def observations(self, rng: Generator, size: int) -> Floats:
+        """Return random observations (size, state, *event)."""
+        values = self.emissions.simulate(rng, self.which, -(-size // len(self.which)))
+        return rng.permutation(values.reshape(-1, *values.shape[2:]))[:size]
+
+    def simulate(self, rng: Generator, size: int, length: int) -> Floats:
+        """Return random stretches (length, size, *event)."""
+        steps, law = [], np.tile(self.stationary, (size, 1))
+        for _ in range(length):
+            states = pick_cells(rng, law)
+            steps.append(self.observations(rng, size)[np.arange(size), states])
+            law = self.transition[states]
+        return np.array(steps)
+
+
+def _gathered(masses: Floats, weights: Floats, n_cells: int) -> Floats:
+    """Join neighbouring cells of (cell, state), keeping them fine where the states' shares change.
+
+    Joining loses only where the difference of the two laws changes sign inside a cell, and these
+    widths make that loss about equal everywhere.
+    """
+    weighted, ones = masses * weights, np.ones(len(weights))
+    mass = weighted @ ones
+    change = np.abs(np.diff(weighted / (mass[:, None] + 1e-300), axis=0)) @ ones
+    cumulative = np.cumsum(np.cbrt(np.minimum(mass[1:], mass[:-1]) * change**2) + 1e-9 * mass[1:])
+    starts = np.searchsorted(cumulative, np.arange(1, n_cells) / n_cells * cumulative[-1]) + 1
+    return np.add.reduceat(masses, np.unique(np.append(0, starts)), axis=0)
+
+
+def _total_variation(start: Floats, transition: Floats, masses: Floats, length: int) -> float:
+    """Sum the absolute probability of every sequence of cells, for a signed starting law."""
+    if length == 1:
+        return float(np.abs(masses @ start).sum())
+    ahead = (start * masses) @ transition
+    if length == 2:
+        return float(np.abs(ahead @ masses.T).sum())
+    return sum(_total_variation(row, transition, masses, 2) for row in ahead)
+
+
+def _by_quadrature(
+    draws: Draws, other: Reference, samples: Floats, length: int, effort: Effort
+) -> Floats:
+    n_states = max(draws.n_states, len(other.stationary))
+    grid = grid_through(samples, effort.nodes_per_state * n_states, bool(draws.emissions.discrete))
+    n_cells = effort.cells_per_state[length == 3] * min(n_states + 2, 10)
+    theirs, stationary = grid.masses(other.table_at(grid.nodes)), draws.stationary("An L1 distance")
+    transition = block_diag(draws.typical_matrices[0], other.transition)
+    distances = np.empty(len(draws))
+    for batch in draws.batches(len(grid.nodes) * draws.n_states):
+        tables = draws.emissions.tables_at(batch, grid.nodes)
+        for draw, ours in zip(batch, grid.masses(tables), strict=True):
+            transition[: draws.n_states, : draws.n_states] = draws.typical_matrices[draw]
+            start, masses = (
+                np.append(stationary[draw], -other.stationary),
+                np.hstack([ours, theirs]),
+            )
+            if length > 1 and len(masses) > n_cells:
+                masses = _gathered(masses, np.abs(start), n_cells)
+            distances[draw] = _total_variation(start, transition, masses, length)
+    return distances
+
+
+def _log_densities(tables: Floats, stationary: Floats, transition: Floats) -> Floats:
+    """Return (..., stretch) from log emissions (..., length, stretch, state), for all at once."""
+    ahead, total = stationary[..., None, :], np.zeros(1)
+    for table in np.moveaxis(tables, -3, 0):
+        best = np.maximum(table.max(axis=-1), -1e300)
+        weights = ahead * np.exp(table - best[..., None])
+        mass = weights.sum(axis=-1) + 1e-300
+        total = total + best + np.log(mass)
+        ahead = weights / mass[..., None] @ transition
+    return total
+
+
+def _by_simulation(
+    draws: Draws, other: Reference, rng: Generator, length: int, size: int
+) -> tuple[Floats, Floats]:
+    """Use that the distance is twice the mean, under the reference, of ``max(0, 1 - ratio)``."""
+    stretches = other.simulate(rng, size, length)
+    values = stretches.reshape(length * size, *stretches.shape[2:])
+    theirs = _log_densities(
+        other.table_at(values).reshape(length, size, -1), other.stationary, other.transition
+    )
+    stationary, results = draws.stationary("An L1 distance"), []
+    for batch in draws.batches(len(values) * draws.n_states):
+        tables = draws.emissions.tables_at(batch, values).reshape(len(batch), length, size, -1)
+        ours = _log_densities(tables, stationary[batch], draws.typical_matrices[batch])
+        terms = -2 * np.expm1(np.minimum(ours - theirs, 0))
+        results.append([terms.mean(axis=1), terms.std(axis=1) / np.sqrt(size)])
+    distances, errors = np.concatenate(results, axis=1)
+    return distances, errors
+
+
+def distances_to(
+    draws: Draws, other: Reference, length: int, effort: Effort, rng: Generator
+) -> tuple[Floats, Floats]:
+    """Return each draw's distance, and its Monte Carlo error: zero where quadrature is used."""
+    ours, theirs = draws.emissions.discrete, other.emissions.discrete
+    if ours.shape != theirs.shape or (ours != theirs).any():
+        raise ValueError("The two laws must have the same channels, alike discrete or continuous.")
+    if ours.ndim == 0 and length <= _LONGEST_BY_QUADRATURE:
+        size = 16 * effort.nodes_per_state
+        samples = np.append(
+            typical_values(draws, size), other.observations(np.random.default_rng(0), size)
+        )
+        # Ties among continuous values are point masses, as from censoring, which a grid would miss.
+        if ours or np.unique(samples, return_counts=True)[1].max() < size / 1000 + 3:
+            return _by_quadrature(draws, other, samples, length, effort), np.zeros(len(draws))
+    return _by_simulation(draws, other, rng, length, effort.simulations // length)

@@ -75,7 +75,10 @@ class Canvas:
 
     def bars(self, panel: Any, x: Floats, heights: Floats, width: Any, **style: Any) -> None:
         """Draw bars centred on ``x``."""
-        self.draw.hist(heights, x - width / 2, x + width / 2, panel, **style)
+        left, right, floor = x - width / 2, x + width / 2, np.zeros(len(x))
+        across = np.column_stack([left, left, right, right]).ravel()
+        top = np.column_stack([floor, heights, heights, floor]).ravel()
+        self.draw.fill_between_y(across, np.zeros_like(top), top, panel, **style)
 
     def legend(self, n_states: int) -> None:
         """Name the colours of the states."""

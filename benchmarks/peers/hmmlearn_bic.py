@@ -1,7 +1,4 @@
-"""The order that hmmlearn's BIC picks, from five starts per order. Runs in the peers' environment.
-
-Usage: python -m benchmarks.hmmlearn_bic {parametric,shaped} FIRST_SEED COUNT OUTPUT.jsonl
-"""
+"""The order that hmmlearn's BIC picks, from five starts per order."""
 
 import json
 import logging
@@ -13,6 +10,7 @@ import numpy as np
 from hmmlearn import hmm
 
 from benchmarks import random_series
+from benchmarks.common import collect
 
 logging.disable(logging.WARNING)
 warnings.simplefilter("ignore")
@@ -55,11 +53,13 @@ def order_by_bic(y, emission, max_states):
     return int(np.nanargmin(scores)) + 1
 
 
+def measure(study, seed):
+    case, start = getattr(random_series, f"{study}_case")(seed), time.perf_counter()
+    order = order_by_bic(case.y, case.emission, 7 if study == "parametric" else 6)
+    return {"bic": order, "bic_seconds": time.perf_counter() - start}
+
+
 if __name__ == "__main__":
-    study, first, count, path = sys.argv[1:]
-    with open(path, "w", buffering=1) as output:
-        for seed in range(int(first), int(first) + int(count)):
-            case, start = getattr(random_series, f"{study}_case")(seed), time.perf_counter()
-            order = order_by_bic(case.y, case.emission, 7 if study == "parametric" else 6)
-            row = {"seed": seed, "bic": order, "bic_seconds": time.perf_counter() - start}
-            print(json.dumps(row), file=output)
+    study, first, stop = sys.argv[1:]
+    rows = collect(f"bic_{study}", range(int(first), int(stop)), lambda seed: measure(study, seed))
+    print(json.dumps(rows["bic"].tolist()))

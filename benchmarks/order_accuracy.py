@@ -12,14 +12,23 @@ from benchmarks.random_series import parametric_case
 SEEDS = range(100_000, 100_400)
 
 
-def answer(y, emission, max_states=7, random_seed=1):
+def answer(y, emission, max_states=7, random_seed=1, **options):
     with warnings.catch_warnings(record=True, action="always") as caught:
         idata = ph.fit(
-            y, emission=emission, max_states=max_states, random_seed=random_seed, progressbar=False
+            y,
+            emission=emission,
+            max_states=max_states,
+            random_seed=random_seed,
+            progressbar=False,
+            **options,
         )
         probability = ph.order_posterior(idata)["probability"]
     warned = any(warning.category is ph.ConvergenceWarning for warning in caught)
-    return {"found": int(probability.idxmax()), "confidence": float(probability.max()), "warned": warned}
+    return {
+        "found": int(probability.idxmax()),
+        "confidence": float(probability.max()),
+        "warned": warned,
+    }
 
 
 def first_fit(seed):
@@ -30,10 +39,8 @@ def first_fit(seed):
 
 def variations(seed):
     case = parametric_case(seed)
-    found = {
-        "other seed": answer(case.y, case.emission, random_seed=2)["found"],
-        "two more states": answer(case.y, case.emission, max_states=9)["found"],
-    }
+    changed = answer(case.y, case.emission, max_states=9, random_seed=2)
+    found = {"another seed and two more states at once": changed["found"]}
     if case.emission in {"normal", "mvnormal"}:
         rescaled = (case.y * 1e-6, case.y * 1e6, case.y + 1e9)[seed // 4 % 3]
         found["other units"] = answer(rescaled, case.emission)["found"]
@@ -41,13 +48,19 @@ def variations(seed):
 
 
 def report_errors(rows, groups):
-    rows = rows.assign(all="all", ours=rows["found"] != rows["order"], BIC=rows["bic"] != rows["order"])
+    rows = rows.assign(
+        all="all", ours=rows["found"] != rows["order"], BIC=rows["bic"] != rows["order"]
+    )
     for group in ("all", *groups):
         grouped = rows.groupby(group, observed=True)
         print(grouped[["ours", "BIC"]].sum().assign(series=grouped.size()), end="\n\n")
     bands = pd.cut(rows["confidence"], [0, 0.5, 0.7, 0.9, 0.97, 1.01], right=False)
     right = rows.assign(right=~rows["ours"])
-    columns = {"series": ("right", "size"), "stated": ("confidence", "mean"), "right": ("right", "mean")}
+    columns = {
+        "series": ("right", "size"),
+        "stated": ("confidence", "mean"),
+        "right": ("right", "mean"),
+    }
     print(right.groupby(bands, observed=True).agg(**columns).round(3))
     confident = right.query("confidence >= 0.9")["right"]
     print(f"At 0.9 or more: {confident.sum()} right of {len(confident)}")

@@ -1,5 +1,6 @@
 """Random series with a known number of states, for the accuracy studies. Needs only NumPy."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -131,3 +132,19 @@ def shaped_case(seed):
     else:
         y = rng.poisson(means) * (rng.random(n_steps) > rng.uniform(0.1, 0.35))
     return Case(seed, "discrete", kind, order, y, states)
+
+
+def known_order_case(seed):
+    """Two or three regimes, 2.5 apart, with skewed or bimodal noise."""
+    rng = np.random.default_rng(seed)
+    kind, order = ("gamma", "lognormal", "bimodal")[seed % 3], 2 + seed % 2
+    n_steps = int(rng.integers(1000, 3000))
+    states = follow(rng, persistent_matrix(rng, order, 0.88, 0.98), n_steps)
+    return Case(seed, "mixture", kind, order, 2.5 * states + NOISES[kind](rng, n_steps), states)
+
+
+def state_error(found, states):
+    """The share of wrong states under the best renaming, and that renaming."""
+    renamings = np.array(list(itertools.permutations(range(states.max() + 1))))
+    errors = (renamings[:, states] != found).mean(axis=1)
+    return float(errors.min()), renamings[errors.argmin()]

@@ -26,5 +26,5 @@ def check_result_size(n_draws: int, n_steps: int, itemsize: int) -> None:
     if (size := n_draws * n_steps * itemsize) > MAX_RESULT_BYTES:
         raise ValueError(
             f"{n_draws:,} draws times {n_steps:,} steps would take {size / 1e9:.0f} GB; the limit "
-            f"is {MAX_RESULT_BYTES / 1e9:.0f} GB. Thin first: idata.sel(draw=slice(None, None, 10))."
+            f"is {MAX_RESULT_BYTES / 1e9:.0f} GB. Thin: idata.sel(draw=slice(None, None, 10))."
         )

@@ -55,10 +55,9 @@ class Series:
 
 
 def _entries(data: Any) -> np.ndarray:
-    """Return the entries in their own dtype, or as objects with None where a mask hides them."""
+    """Return the entries with NaN where a mask hides them."""
     if isinstance(data, np.ma.MaskedArray):
-        numeric = data.dtype.kind in "biuf"
-        return np.where(np.ma.getmaskarray(data), np.nan if numeric else None, data.data)
+        return np.ma.filled(data.astype(float if data.dtype.kind in "biuf" else object), np.nan)
     entries = np.asarray(data)
     # NumPy would turn the NaN in a list of strings into the string "nan".
     return np.asarray(data, dtype=object) if entries.dtype.kind == "U" else entries

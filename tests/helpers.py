@@ -23,5 +23,7 @@ def posterior_mean(idata, name):
 
 def point_posterior(n_draws=1, **values):
     """A posterior whose draws all sit at these values."""
-    draws = {k: np.broadcast_to(v, (1, n_draws, *np.shape(v))).astype(float) for k, v in values.items()}
+    draws = {
+        k: np.broadcast_to(v, (1, n_draws, *np.shape(v))).astype(float) for k, v in values.items()
+    }
     return az.from_dict({"posterior": draws})

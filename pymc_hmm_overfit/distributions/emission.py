@@ -87,6 +87,10 @@ def _missing(value: TensorVariable) -> TensorVariable | None:
     return pt.isnan(value) if value.dtype.startswith("float") else None
 
 
+def _has_partial_rows(missing: Constant, event_axes: tuple[int, ...]) -> bool:
+    return bool((missing.data.any(axis=event_axes) != missing.data.all(axis=event_axes)).any())
+
+
 def _view(value: TensorVariable, index: Any) -> TensorVariable:
     """Index ``value``, keeping a constant a constant so that its gaps can still be seen."""
     return pt.constant(value.data[index]) if isinstance(value, Constant) else value[index]
@@ -107,12 +111,11 @@ def log_density(op: Any, dist: TensorVariable, value: TensorVariable) -> TensorV
     if missing is None:
         return pm.logp(dist, value.astype(dist.dtype))
     event_axes = tuple(range(-event_ndim(dist), 0))
-    if isinstance(missing, Constant):
-        if (missing.data.any(axis=event_axes) != missing.data.all(axis=event_axes)).any():
-            raise ValueError(
-                f"Some observations are partly missing, which {op.name} emissions cannot sum out. "
-                "Use MvNormal or Channels, or mark the whole observation as missing."
-            )
+    if isinstance(missing, Constant) and _has_partial_rows(missing, event_axes):
+        raise ValueError(
+            f"Some observations are partly missing, which {op.name} emissions cannot sum out. "
+            "Use MvNormal or Channels, or mark the whole observation as missing."
+        )
     absent = missing.all(axis=event_axes) if event_axes else missing
     # The hidden term must have a finite gradient too, so it is taken at a value that did occur.
     rows = value.reshape((-1, *known_shape(value)[absent.ndim :]))
@@ -125,9 +128,7 @@ def log_density(op: Any, dist: TensorVariable, value: TensorVariable) -> TensorV
 @log_density.register(MvNormalRV)
 def _mvnormal_log_density(op: Any, dist: TensorVariable, value: TensorVariable) -> TensorVariable:
     missing = _missing(value)
-    if missing is None or (
-        isinstance(missing, Constant) and (missing.data.any(-1) == missing.data.all(-1)).all()
-    ):
+    if missing is None or (isinstance(missing, Constant) and not _has_partial_rows(missing, (-1,))):
         return log_density.dispatch(object)(op, dist, value)
     # A missing channel becomes an independent standard normal seen at zero, then is divided out.
     mu, cov = op.dist_params(dist.owner)

@@ -70,10 +70,10 @@ class HiddenMarkov(Distribution):
         if observed is not None:
             component = arguments.as_components(emission)[0]
             dims = convert_dims(kwargs.get("dims"))
-            index = time_index(observed)
+            labels = [time_index(observed), getattr(observed, "columns", None)]
             observed, kwargs["dtype"] = _read_observed(name, observed, component, dims)
-            if index is not None and observed.ndim == 1 + event_ndim(component):
-                kwargs["dims"] = _label_time(name, index, dims, observed.ndim)
+            if labels[0] is not None and observed.ndim == 1 + event_ndim(component):
+                kwargs["dims"] = _label_axes(name, labels[: observed.ndim], dims)
             if kwargs.get("shape") is None and kwargs.get("size") is None:
                 kwargs["shape"] = known_shape(observed)
         return super().__new__(cls, name, transition, emission, observed=observed, **kwargs)
@@ -171,12 +171,18 @@ def _read_observed(
     return pt.constant(values.astype(dtype), name=name), dtype
 
 
-def _label_time(name: str, index: Any, dims: Any, ndim: int) -> Any:
-    """Make the data's index the time coordinate, unless the model has one of that name."""
-    model = pm.modelcontext(None)
-    if dims is None:
-        taken = "time" in model.coords and model.coords["time"] != tuple(index)
-        dims = (f"{name}_time" if taken else "time", *(f"{name}_dim_{i}" for i in range(1, ndim)))
-    if dims[0] not in model.coords:
-        model.add_coord(dims[0], index)
-    return dims
+def _label_axes(name: str, labels: list[Any], dims: Any) -> tuple[str, ...]:
+    """Make the data's index and columns coordinates, unless the model has ones of those names."""
+    model, names = pm.modelcontext(None), []
+    for axis, index in enumerate(labels):
+        dim = dims[axis] if dims else ("time", "channel")[axis]
+        if (
+            not dims
+            and dim in model.coords
+            and (index is None or model.coords[dim] != tuple(index))
+        ):
+            dim = f"{name}_{dim}"
+        if dim not in model.coords and index is not None:
+            model.add_coord(dim, index)
+        names.append(dim)
+    return tuple(names)

@@ -120,7 +120,7 @@ def stack_states(values: Sequence[TensorVariable], layout: Layout, n_event: int)
 
 
 def _follow_path(chain: Chain, table: TensorVariable, uniforms: TensorVariable) -> TensorVariable:
-    """Draw a path from uniforms (..., time), and take its values from (..., time, state, *event)."""
+    """Draw a path from uniforms (..., time), and pick from (..., time, state, *event)."""
     n_steps, n_states = known_shape(uniforms)[-1], chain.initial.type.shape[-1]
     no_data = chain.restrict(pt.zeros((n_steps, n_states)))
     states = Blockwise(SamplePath(n_states))(

@@ -17,10 +17,12 @@ from pymc_hmm_overfit.kernels.simd import Lanes, lanes_for, load, store
 from pymc_hmm_overfit.series import Series
 
 
-class Categorical(NamedTuple):
-    """``p ~ Dirichlet(p_concentration)``. ``theta`` has one row per category."""
-
+class _Hyperparameters(NamedTuple):
     p_concentration: Floats
+
+
+class Categorical(_Hyperparameters):
+    """``p ~ Dirichlet(p_concentration)``. ``theta`` has one row per category."""
 
     traits = Traits("categorical", discrete=True, categorical=True, shown=("p",))
 
@@ -61,7 +63,7 @@ class Categorical(NamedTuple):
         return pick_cells(rng, rows).astype(float)
 
     def cdf(self, rows: Floats, y: Floats) -> Floats:
-        return np.einsum("...c,...c->...", rows, np.arange(rows.shape[-1]) <= y[..., None])
+        return mass_before(np, rows, np.nan_to_num(y + 1).clip(0, rows.shape[-1]).astype(int))
 
     def centre(self, rows: Floats) -> Floats:
         return rows @ np.arange(rows.shape[-1])
@@ -75,6 +77,13 @@ def dirichlet_log_evidence(counts: Floats, concentration: Floats) -> Any:
     cells = gammaln(concentration + counts) - gammaln(concentration)
     total = concentration.sum(axis=-1)
     return (cells.sum(axis=-1) + gammaln(total) - gammaln(total + counts.sum(axis=-1))).sum(axis=-1)
+
+
+def mass_before(xp: Any, probabilities: Any, cell: Any) -> Any:
+    """Return the total of (..., cell) before each index. ``xp`` is NumPy or ``pytensor.tensor``."""
+    totals = xp.concatenate([0 * probabilities[..., :1], probabilities.cumsum(axis=-1)], axis=-1)
+    totals, cell = totals[(None,) * (cell.ndim + 1 - totals.ndim)], cell[..., None]
+    return xp.take_along_axis(totals, cell[(None,) * (totals.ndim - cell.ndim)], axis=-1)[..., 0]
 
 
 def pick_cells(rng: Generator, probabilities: Floats) -> Ints:

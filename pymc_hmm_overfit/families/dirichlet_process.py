@@ -35,9 +35,11 @@ _BLOCK = 8
 _LANES = lanes_for(_BLOCK)
 
 
-def default_hyperparameters(series: Series) -> tuple[float, ...]:
+def default_hyperparameters(series: Series) -> dict[str, float]:
     """Return the base measure of the normal family, a Gamma(2, 2) concentration, 16 components."""
-    return (*Normal.from_series(series)[:5], 2.0, 2.0, 16.0)
+    base = Normal.from_series(series)._asdict()
+    del base["sigma"]
+    return base | {"concentration_shape": 2.0, "concentration_rate": 2.0, "n_components": 16.0}
 
 
 def split(rows: Floats) -> list[Floats]:
@@ -88,7 +90,8 @@ def simulate(_: Any, rng: Generator, rows: Floats) -> Floats:
     """Draw one observation from each mixture."""
     weights, mu, sigma = split(rows)
     chosen = pick_cells(rng, weights)[..., None]
-    return rng.normal(*(np.take_along_axis(x, chosen, axis=-1)[..., 0] for x in (mu, sigma)))
+    mu, sigma = (np.take_along_axis(x, chosen, axis=-1)[..., 0] for x in (mu, sigma))
+    return rng.normal(mu, sigma)
 
 
 def cdf(_: Any, rows: Floats, y: Floats) -> Floats:

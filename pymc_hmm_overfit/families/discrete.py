@@ -14,7 +14,7 @@ from numpy.random import Generator
 
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.families.base import Traits, Variables, state_rows
-from pymc_hmm_overfit.families.categorical import draw_cells, look_up_logs, pick_cells
+from pymc_hmm_overfit.families.categorical import draw_cells, look_up_logs, mass_before, pick_cells
 from pymc_hmm_overfit.kernels.jit import kernel, subroutine
 from pymc_hmm_overfit.kernels.simd import Lanes
 from pymc_hmm_overfit.limits import MAX_CATEGORIES
@@ -26,15 +26,17 @@ UNSEEN = -1
 """The label of the cell that holds every value not in the data."""
 
 
-class Discrete(NamedTuple):
+class _Hyperparameters(NamedTuple):
+    concentration: float
+    tail_scale: float
+    values: Floats
+
+
+class Discrete(_Hyperparameters):
     """``p ~ DP(concentration * G)``, where ``G(Y >= y) = tail_scale / (tail_scale + y)``.
 
     ``theta`` has one row for each of the observed ``values``, then one for all other counts.
     """
-
-    concentration: float
-    tail_scale: float
-    values: Floats
 
     traits = Traits("discrete", discrete=True, nonparametric=True)
 
@@ -104,7 +106,7 @@ class Discrete(NamedTuple):
         return state_rows(variables["p"])
 
     def _value(self, xp: Any, cell: Any, uniform: Any) -> Any:
-        """Return each cell's count, drawing unseen ones from the gaps. ``xp`` is NumPy or ``pt``."""
+        """Return each cell's count, drawing unseen ones at random. ``xp`` is NumPy or ``pt``."""
         scale, constant = self.tail_scale, np.asarray if xp is np else pt.constant
         first, after = np.append(0, self.values + 1), np.append(self.values, 2.0**62)
         cumulative = np.cumsum(scale / (scale + first) - scale / (scale + after))
@@ -116,12 +118,11 @@ class Discrete(NamedTuple):
         return xp.where(cell < len(self.values), constant(after)[cell], unseen)
 
     def _cdf(self, xp: Any, p: Any, y: Any) -> Any:
-        masses, below = _base_masses(self), y[..., None] >= self.values
+        masses = _base_masses(self)
+        n_below = xp.searchsorted(self.values, y.ravel(), side="right").reshape(y.shape)
         base = xp.maximum(y + 1, 0) / (self.tail_scale + xp.maximum(y + 1, 0))
-        unseen = (base - (below * masses[:-1]).sum(axis=-1)) / masses[-1]
-        return xp.einsum("...c,...c->...", p[..., :-1], below * 1.0) + p[..., -1] * unseen.clip(
-            0, 1
-        )
+        unseen = (base - xp.take(np.append(0, masses.cumsum()), n_below)) / masses[-1]
+        return mass_before(xp, p, n_below) + p[..., -1] * unseen.clip(0, 1)
 
     def simulate(self, rng: Generator, rows: Floats) -> Floats:
         return self._value(np, pick_cells(rng, rows), rng.random(rows.shape[:-1]))

@@ -70,7 +70,7 @@ def _count_seen(y: Floats, t: int) -> int:
 
 @subroutine
 def _whiteners(theta: Floats, seen: Bools) -> tuple[Floats, Floats]:
-    """Return all states' whiteners (channel, channel, state), and their log densities at the mean."""
+    """Return the whiteners (channel, channel, state), and the log densities at the mean."""
     size, n_states = len(seen), theta.shape[1]
     whiteners, peaks = np.empty((size, size, n_states)), np.zeros(n_states)
     for j in range(n_states):

@@ -14,9 +14,7 @@ from pymc_hmm_overfit.kernels.simd import Lanes
 from pymc_hmm_overfit.series import Series
 
 
-class Mixture(NamedTuple):
-    """The base measure is the prior of ``Normal``, and each concentration has a gamma prior."""
-
+class _Hyperparameters(NamedTuple):
     mu_mean: float
     mu_sd: float
     variance_shape: float
@@ -26,6 +24,10 @@ class Mixture(NamedTuple):
     concentration_rate: float
     n_components: float
 
+
+class Mixture(_Hyperparameters):
+    """The base measure is the prior of ``Normal``, and each concentration has a gamma prior."""
+
     traits = Traits("mixture", nonparametric=True)
     log_emission = process.log_emission
     simulate = process.simulate
@@ -34,7 +36,7 @@ class Mixture(NamedTuple):
 
     @classmethod
     def from_series(cls, series: Series) -> Self:
-        return cls(*process.default_hyperparameters(series))
+        return cls(**process.default_hyperparameters(series))
 
     def start(self, n_states: int) -> Floats:
         return state_rows(process.starting_rows(self, self.mu_mean, n_states)).copy()

@@ -19,18 +19,20 @@ from pymc_hmm_overfit.limits import MAX_CHANNELS
 from pymc_hmm_overfit.series import Series
 
 
-class MvNormal(NamedTuple):
-    """``mu ~ Normal(mu_mean, mu_sd)`` and ``cov ~ InverseWishart(cov_df, diag(cov_scale))``.
-
-    The standard deviation of each channel given the earlier ones is kept above ``sigma_floor``.
-    The rows of ``theta`` are ``mu``, then ``cov`` flattened.
-    """
-
+class _Hyperparameters(NamedTuple):
     mu_mean: Floats
     mu_sd: Floats
     cov_df: float
     cov_scale: Floats
     sigma_floor: Floats
+
+
+class MvNormal(_Hyperparameters):
+    """``mu ~ Normal(mu_mean, mu_sd)`` and ``cov ~ InverseWishart(cov_df, diag(cov_scale))``.
+
+    The standard deviation of each channel given the earlier ones is kept above ``sigma_floor``.
+    The rows of ``theta`` are ``mu``, then ``cov`` flattened.
+    """
 
     traits = Traits("mvnormal", multivariate=True, shown=("mu", "cov"))
 

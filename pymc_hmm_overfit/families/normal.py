@@ -20,19 +20,21 @@ from pymc_hmm_overfit.series import Series
 LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 
 
-class Normal(NamedTuple):
-    """``mu ~ Normal(mu_mean, mu_sd)`` and ``sigma ** 2 ~ InverseGamma(shape, scale)``.
-
-    ``sigma`` is kept above ``sigma_floor``, or is known if the hyperparameter ``sigma`` is
-    positive. The rows of ``theta`` are ``mu`` and ``sigma``.
-    """
-
+class _Hyperparameters(NamedTuple):
     mu_mean: float
     mu_sd: float
     variance_shape: float
     variance_scale: float
     sigma_floor: float
     sigma: float = 0.0
+
+
+class Normal(_Hyperparameters):
+    """``mu ~ Normal(mu_mean, mu_sd)`` and ``sigma ** 2 ~ InverseGamma(shape, scale)``.
+
+    ``sigma`` is kept above ``sigma_floor``, or is known if the hyperparameter ``sigma`` is
+    positive. The rows of ``theta`` are ``mu`` and ``sigma``.
+    """
 
     traits = Traits("normal", shown=("mu", "sigma"))
 

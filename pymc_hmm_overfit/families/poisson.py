@@ -21,11 +21,13 @@ from pymc_hmm_overfit.validation import check_counts
 _LOG_FACTORIALS = gammaln(np.arange(1, 1025))
 
 
-class Poisson(NamedTuple):
-    """``mu ~ Gamma(mu_shape, mu_rate)``. The one row of ``theta`` is ``mu``."""
-
+class _Hyperparameters(NamedTuple):
     mu_shape: float
     mu_rate: float
+
+
+class Poisson(_Hyperparameters):
+    """``mu ~ Gamma(mu_shape, mu_rate)``. The one row of ``theta`` is ``mu``."""
 
     traits = Traits("poisson", discrete=True, shown=("mu",))
     n_parameters = 1

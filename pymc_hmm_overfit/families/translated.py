@@ -20,9 +20,7 @@ _SLICE_STEPS = 20
 """Each step about halves the distance from a far start, and costs next to nothing."""
 
 
-class Translated(NamedTuple):
-    """One mixture as in ``Mixture``. Shifts start at zero, with ``HalfNormal(gap_sd)`` gaps."""
-
+class _Hyperparameters(NamedTuple):
     mu_mean: float
     mu_sd: float
     variance_shape: float
@@ -33,6 +31,10 @@ class Translated(NamedTuple):
     n_components: float
     gap_sd: float
 
+
+class Translated(_Hyperparameters):
+    """One mixture as in ``Mixture``. Shifts start at zero, with ``HalfNormal(gap_sd)`` gaps."""
+
     traits = Traits("translated", nonparametric=True, ordered=True, shown=("shift",))
     log_emission = process.log_emission
     simulate = process.simulate
@@ -42,7 +44,7 @@ class Translated(NamedTuple):
     @classmethod
     def from_series(cls, series: Series) -> Self:
         shared = process.default_hyperparameters(series)
-        return cls(*shared, shared[1])  # type: ignore[call-arg]
+        return cls(**shared, gap_sd=shared["mu_sd"])
 
     def start(self, n_states: int) -> Floats:
         return state_rows(process.starting_rows(self, self.mu_mean - self.mu_sd, n_states)).copy()

@@ -209,7 +209,7 @@ def _continue_with_nuts(
     sampled = sampled.isel(draw=complete.values, missing_dims="ignore")
     if not complete.any():
         raise KeyboardInterrupt
-    posterior = sampled["posterior"]
+    posterior = sampled["posterior"].to_dataset()
     variables = {name: (dims, posterior[name].values) for name, (dims, _) in starts[0].items()}
     idata = _result(problem, variables, sampled["sample_stats"].to_dataset().drop_attrs())
     draws = read_draws(idata)

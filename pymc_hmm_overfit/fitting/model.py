@@ -120,7 +120,7 @@ def model_of(idata: xr.DataTree) -> pm.Model:
 
     Examples
     --------
-    >>> idata = ph.fit(ph.datasets.load_earthquakes(), emission="poisson", n_states=2, random_seed=1)
+    >>> idata = ph.fit(ph.datasets.load_nile(), emission="normal", n_states=2, random_seed=1)
     >>> ph.model_of(idata).observed_RVs
     [y]
     """

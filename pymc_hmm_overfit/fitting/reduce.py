@@ -83,7 +83,7 @@ def reduce(
     search = search_orders(record, regimes=record.emissions.flexible)
     probability = as_dataset(record, search)["probability"]
     if order is None:
-        order = int(probability.idxmax())
+        order = search.order
         if advice := crowding(probability):
             warnings.warn(advice, TooFewStatesWarning, stacklevel=2)
     if transition_prior is not None:

@@ -154,7 +154,7 @@ def _regime_note(draws: Draws, order: int) -> list[str]:
         advice = f'try emission="{"discrete" if emissions.discrete else "mixture"}"'
     return [
         f"There are {order} states but only {regimes} regime{'s' * (regimes > 1)}: the others "
-        f"have no dynamics of their own. If they merely make up for the shape of the noise, {advice}."
+        f"have no dynamics of their own. If they just mimic the shape of the noise, {advice}."
     ]
 
 
@@ -186,7 +186,7 @@ def summary(
     elif mergeable and (problem is None or problem.overfitted):
         search = search_orders(draws, regimes=draws.emissions.flexible)
         probability = as_dataset(draws, search)["probability"]
-        order, best = probability.to_series(), int(probability.idxmax())
+        order, best = probability.to_series(), search.order
         if problem is not None:
             notes += filter(None, [crowding(probability)])
         if problem is not None and problem.transition_prior.exchangeable:

@@ -23,8 +23,8 @@ class KernelOp(Op):
 
     __props__ = ("n_states",)
 
-    def __init__(self, n_states: int | None = None) -> None:
-        self.n_states = n_states  # None where one kernel serves every size
+    def __init__(self, n_states: int = 0) -> None:
+        self.n_states = n_states  # 0 where one kernel serves every size
 
     def definition(self, *inputs: TensorVariable) -> Sequence[TensorVariable]:
         """Return the outputs as a graph of PyTensor's own Ops."""

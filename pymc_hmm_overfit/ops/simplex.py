@@ -9,7 +9,6 @@ import pytensor.tensor as pt
 from pytensor.graph import Apply
 
 from pymc_hmm_overfit.arrays import Floats, Ints
-from pymc_hmm_overfit.kernels.jit import kernel
 from pymc_hmm_overfit.kernels.random import move_on_simplex
 from pymc_hmm_overfit.ops.base import KernelOp
 
@@ -37,7 +36,7 @@ class DrawOnSimplex(KernelOp):
         return [input_shapes[0]]
 
 
-@kernel
+@numba.njit
 def _draw(concentration: Floats, barrier: Floats, lower: Floats, seed: Ints) -> Floats:
     number = seed.item()
     with numba.objmode(rng=_GENERATOR):  # compiled code can use a generator, but not make one

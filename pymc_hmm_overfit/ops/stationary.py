@@ -62,7 +62,7 @@ def _generator(transition: TensorVariable) -> TensorVariable:
 
 
 def _check_unique(transition: Floats) -> None:
-    """The law is unique exactly if some state can be reached from every state."""
+    """Check that some state can be reached from every state, which makes the law unique."""
     n_states = transition.shape[-1]
     reaches = (transition > 0) | np.eye(n_states, dtype=bool)
     for _ in range(n_states.bit_length()):

@@ -73,7 +73,7 @@ class Canvas:
         places = np.arange(len(labels)) if at is None else at
         getattr(self.draw, f"{axis}ticks")(places, [self.plain(x) for x in labels], panel)
 
-    def bars(self, panel: Any, x: Floats, heights: Floats, width: Any, **style: Any) -> None:
+    def bars(self, panel: Any, x: np.ndarray, heights: Floats, width: Any, **style: Any) -> None:
         """Draw bars centred on ``x``."""
         left, right, floor = x - width / 2, x + width / 2, np.zeros(len(x))
         across = np.column_stack([left, left, right, right]).ravel()
@@ -90,7 +90,7 @@ class Canvas:
 
 
 def time_axis(time: pd.Index) -> tuple[np.ndarray, str]:
-    """Return the index if it can serve as an axis, and otherwise positions; then the axis's name."""
+    """Return the index if it can serve as an axis, or else positions; then the axis's name."""
     values = storable(time)
     if values.dtype.kind in "iufM" and time.is_monotonic_increasing and time.is_unique:
         return values, "time"

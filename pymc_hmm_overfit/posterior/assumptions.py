@@ -22,7 +22,7 @@ _GASSIAT, _VERNET = "Gassiat & Rousseau", "Vernet"
 class _Row(NamedTuple):
     condition: str
     paper: str
-    holds: bool | None
+    holds: bool | np.bool_ | None
     value: float
     detail: str
 

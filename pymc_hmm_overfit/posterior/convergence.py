@@ -37,7 +37,7 @@ class Truncation(NamedTuple):
 
 
 def truncation_error(idata: xr.DataTree) -> Truncation | None:
-    """Return the error of cutting a Dirichlet process short, or None if there is no such process."""
+    """Return the error of cutting a Dirichlet process short, or None if the model has none."""
     for name, weights in idata["posterior"].data_vars.items():
         if str(name).endswith("weights") and "component" in weights.dims:
             return Truncation(float(weights.isel(component=-1).mean(["chain", "draw"]).max()))
@@ -45,7 +45,7 @@ def truncation_error(idata: xr.DataTree) -> Truncation | None:
 
 
 def _label_free(draws: Draws, idata: xr.DataTree) -> dict[str, np.ndarray]:
-    stats = idata["sample_stats"] if "sample_stats" in idata else {}
+    stats = idata.children.get("sample_stats", xr.DataTree())
     if "loglik" in stats:
         log_likelihood = stats["loglik"].transpose("chain", "draw").values.ravel()
     else:
@@ -99,7 +99,7 @@ def problems_in(table: pd.DataFrame, idata: xr.DataTree) -> list[str]:
         problems.append(
             'Raise `tune` and `draws`; if chains still differ, try sampler="tempering".'
         )
-    stats = idata["sample_stats"] if "sample_stats" in idata else {}
+    stats = idata.children.get("sample_stats", xr.DataTree())
     if "diverging" in stats and (count := int(stats["diverging"].sum())):
         problems.append(
             f'NUTS diverged in {count} draws, which may bias them; "gibbs" cannot diverge.'

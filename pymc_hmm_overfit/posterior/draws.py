@@ -17,8 +17,9 @@ from pymc_hmm_overfit.posterior.emissions import FamilyEmissions
 from pymc_hmm_overfit.posterior.graphs import Evaluator
 from pymc_hmm_overfit.posterior.model_reader import (
     ModelReader,
+    fastest_form,
     flat_values,
-    read_emissions,
+    model_emissions,
     sample_coords,
 )
 from pymc_hmm_overfit.posterior.problem import Problem
@@ -74,7 +75,7 @@ def read_dist(name: str, dist: TensorVariable) -> Draws:
         raise ValueError(f"`{name}` must have fixed parameters, not random ones.")
     series, evaluator = Series(y, np.array([1]), pd.RangeIndex(1)), Evaluator({}, {}, 1)
     transition = np.array(chain.transition.eval(mode="FAST_COMPILE"), order="C")
-    emissions = read_emissions(dist, evaluator, y, series)
+    emissions = fastest_form(model_emissions(dist, evaluator, y), series)
     return Draws(series, emissions, transition, stationary_laws(transition), {}, {})
 
 

@@ -72,7 +72,7 @@ class FamilyEmissions:
     @property
     def n_parameters(self) -> float:
         own = self.own_rows.sum() if self.theta.shape[2] > 1 else np.inf
-        return min(getattr(self.family, "n_parameters", len(self.own_rows)), own)
+        return float(min(getattr(self.family, "n_parameters", len(self.own_rows)), own))
 
     def table(self, draw: int) -> Floats:
         return log_emissions(self.family, self.theta[draw], self.y)

@@ -24,6 +24,15 @@ def chain_log_occam(moves: Floats, firsts: Floats, transition: Floats, initial: 
     return evidence - (moves * np.log(transition)).sum() - firsts @ np.log(initial)
 
 
+def generic_log_occam(counts: Floats, n_parameters: float) -> float:
+    """Return the log Occam factor of emissions of any family, from each state's count.
+
+    The data pin a parameter to one part in the root of the count, from a prior that is taken to be
+    twice as wide as a single observation allows.
+    """
+    return -n_parameters / 2 * np.log1p(4 * counts).sum()
+
+
 def order_probabilities(scores: Floats) -> Floats:
     """Turn scores (..., order) into probabilities, under a uniform prior on the order."""
     return softmax(scores / _TEMPERATURE, axis=-1)

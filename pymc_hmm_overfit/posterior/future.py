@@ -10,7 +10,7 @@ from pytensor.graph.traversal import ancestors
 
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.distributions.random_variable import stack_states
-from pymc_hmm_overfit.posterior.model_reader import ModelReader, model_emissions
+from pymc_hmm_overfit.posterior.model_reader import ModelReader
 from pymc_hmm_overfit.series import as_floats
 from pymc_hmm_overfit.validation import check_count, refuse_where
 
@@ -28,7 +28,7 @@ class FutureModel:
         lags: Mapping[str, int],
         rng: Generator,
     ) -> None:
-        emissions = model_emissions(reader.variable, reader.evaluator, reader.y)
+        emissions = reader.emissions
         self._layout, self._lags, self._series = emissions.layout, lags, series
         self._batch, self._event = reader.steps_shape[:-1], history.shape[1:]
         table = stack_states(emissions.sized(1, self._batch), self._layout, len(self._event))

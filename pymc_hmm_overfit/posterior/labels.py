@@ -33,7 +33,7 @@ def _movable(draws: Draws) -> Ints:
     """Return the states whose label nothing pins down."""
     if draws.problem is not None and draws.problem.family.traits.ordered:
         return np.arange(0)
-    pinned = [] if draws.known_states is None else draws.known_states
+    pinned = np.arange(0) if draws.known_states is None else draws.known_states
     return np.setdiff1d(np.arange(draws.n_states), pinned)
 
 
@@ -131,7 +131,7 @@ def nearest_to_mode(draws: Draws, scale: Callable[[Floats], Floats]) -> Ints:
     """
     if draws.n_states > _MOST_STATES_TO_ENUMERATE:
         raise ValueError(
-            f"This rule tries every permutation, so it takes at most {_MOST_STATES_TO_ENUMERATE} states."
+            f"This rule tries every order: it takes {_MOST_STATES_TO_ENUMERATE} states at most."
         )
     draws.require_fixed_emissions("Relabelling by the nearest parameters")
     matrices = scale(draws.matrices("Relabelling by the nearest parameters"))

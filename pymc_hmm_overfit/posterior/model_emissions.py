@@ -63,7 +63,7 @@ class ModelEmissions:
 
     @property
     def n_parameters(self) -> float:
-        n_states, draws = self.layout.n_states, self.evaluator.detach(self.components)[1]
+        n_states, draws = self.layout.n_states, self.evaluator.reached(self.components)
         shapes = [values.shape[1:] for values in draws.values()]
         own = [shape for shape in shapes if self.layout.per_state or n_states in shape]
         return sum(np.prod(shape) for shape in own) / n_states

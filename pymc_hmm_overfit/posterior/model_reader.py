@@ -116,6 +116,11 @@ class ModelReader:
             self._labels(-1) if event else None,
         )
 
+    @cached_property
+    def emissions(self) -> ModelEmissions:
+        """The emissions, evaluated through PyMC."""
+        return model_emissions(self.variable, self.evaluator, self.y)
+
     def draws(self) -> Draws:
         """Return the common record."""
         batch = self.steps_shape[:-1]
@@ -124,12 +129,13 @@ class ModelReader:
         known = self.chain.known_states.eval(mode="FAST_COMPILE")
         return Draws(
             self.series,
-            read_emissions(self.variable, self.evaluator, self.y, self.series),
+            fastest_form(self.emissions, self.series),
             *self._transitions_and_initial(),
             sample_coords(self.posterior),
             {dim: self._labels(i) for i, dim in enumerate([*names[: len(batch)], "time"])},
             np.broadcast_to(known, self.steps_shape).ravel() if known.size else None,
             self._transition_prior(),
+            self.emissions,
         )
 
     def _transition_prior(self) -> TransitionPrior | None:
@@ -165,11 +171,8 @@ def model_emissions(variable: TensorVariable, evaluator: Evaluator, y: Floats) -
     return ModelEmissions(components, layout, evaluator, y)
 
 
-def read_emissions(
-    variable: TensorVariable, evaluator: Evaluator, y: Floats, series: Series
-) -> Emissions:
+def fastest_form(general: ModelEmissions, series: Series) -> Emissions:
     """Return the emissions, as a built-in family if they are one, which is much faster."""
-    general = model_emissions(variable, evaluator, y)
     names = {_BUILT_IN.get(type(component.owner.op)) for component in general.components}
     if general.varies or len(names) > 1 or None in names:
         return general

@@ -52,7 +52,7 @@ def order_posterior(
     -------
     xarray.Dataset
         ``probability`` (order,) and ``n_states`` (chain, draw). When merging, ``n_states`` is the
-        best order on the way down from each of the dozen draws that are merged. With
+        best order on the way down from each of the few draws that are merged. With
         ``"threshold"`` it covers every draw, and ``order`` starts at 0.
 
     Warns

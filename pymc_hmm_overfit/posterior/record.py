@@ -14,6 +14,7 @@ from pymc_hmm_overfit.kernels.inference import run_filter
 from pymc_hmm_overfit.kernels.simd import Lanes, lanes_for
 from pymc_hmm_overfit.kernels.stationary import stationary_laws
 from pymc_hmm_overfit.posterior.emissions import Emissions
+from pymc_hmm_overfit.posterior.model_emissions import ModelEmissions
 from pymc_hmm_overfit.posterior.problem import Problem
 from pymc_hmm_overfit.priors.transition import TransitionPrior
 from pymc_hmm_overfit.series import Series
@@ -51,6 +52,8 @@ class Draws:
     known_states : ndarray of shape (time,), or None
     transition_prior : TransitionPrior or None
         None unless the prior has that form.
+    model_emissions : ModelEmissions or None
+        For a user's model, its emissions as PyMC evaluates them, built-in family or not.
     problem : Problem or None
         The built-in model, for a result of ``fit``.
     """
@@ -63,6 +66,7 @@ class Draws:
     step_coords: dict[str, Any]
     known_states: Ints | None = None
     transition_prior: TransitionPrior | None = None
+    model_emissions: ModelEmissions | None = None
     problem: Problem | None = None
 
     def __len__(self) -> int:
@@ -183,4 +187,4 @@ class Draws:
 def labelled(values: Any, coords: dict[str, Any]) -> xr.DataArray:
     """Reshape ``values`` to the sizes of ``coords``, in order, and label them."""
     shaped = np.reshape(values, tuple(map(len, coords.values())))
-    return xr.DataArray(shaped, [(dim, labels) for dim, labels in coords.items()])
+    return xr.DataArray(shaped, list(coords.items()))

@@ -8,6 +8,7 @@ import numpy as np
 from pymc_hmm_overfit.arrays import Bools, Floats
 from pymc_hmm_overfit.families.base import ParametricFamily, log_emissions
 from pymc_hmm_overfit.families.categorical import dirichlet_log_evidence
+from pymc_hmm_overfit.posterior.evidence import generic_log_occam
 
 _RUNNER_UP = 8
 
@@ -64,10 +65,8 @@ class BestDrawnLaw:
 
     def estimate(self, parameters: Floats, weights: Floats) -> tuple[Floats, float]:
         fits = self.columns @ weights
-        # Each parameter is pinned to one part in the root of the count, from a prior twice as wide
-        # as a single observation allows.
-        occam = -self.n_parameters / 2 * np.log1p(4 * (self.observed @ weights))
-        return fits.argmax(axis=0)[None].astype(float), (occam + self._shortfall(fits)).sum()
+        occam = generic_log_occam(self.observed @ weights, self.n_parameters)
+        return fits.argmax(axis=0)[None].astype(float), occam + self._shortfall(fits).sum()
 
     def _shortfall(self, fits: Floats) -> Floats:
         """Estimate what an exact maximum would gain on the best drawn law.

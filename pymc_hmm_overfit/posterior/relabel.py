@@ -14,7 +14,7 @@ from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.posterior.draws import read_draws
 from pymc_hmm_overfit.posterior.emissions import take_states
 from pymc_hmm_overfit.posterior.labels import align, nearest_to_mode
-from pymc_hmm_overfit.posterior.model_reader import ModelReader, flat_values, model_emissions
+from pymc_hmm_overfit.posterior.model_reader import ModelReader, flat_values
 from pymc_hmm_overfit.posterior.quadrature import expectations
 from pymc_hmm_overfit.posterior.record import Draws
 
@@ -144,9 +144,9 @@ def _find_state_axes(reader: ModelReader, draws: Draws, permutations: Ints) -> S
     ]
     tried = {rv: x.copy() for rv, x in values.items()}  # overwritten in place by each guess
     evaluator = replace(
-        reader.evaluator, values=reader.evaluator.values | tried, n_draws=len(orders)
+        reader.evaluator, values={**reader.evaluator.values, **tried}, n_draws=len(orders)
     )
-    emissions = model_emissions(reader.variable, evaluator, reader.y)
+    emissions = replace(reader.emissions, evaluator=evaluator)
     evaluate_chain = evaluator.at_one_draw([chain.transition, chain.initial])
     evaluate_prior = evaluator.at_one_draw(
         pm.math.sum([pm.logp(rv, rv, warn_rvs=False).sum() for rv in free])

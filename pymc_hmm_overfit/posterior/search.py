@@ -13,6 +13,7 @@ from pymc_hmm_overfit.posterior.evidence import order_probabilities
 from pymc_hmm_overfit.posterior.merging import Candidate, Merger
 from pymc_hmm_overfit.posterior.record import Draws
 from pymc_hmm_overfit.posterior.refitters import BestDrawnLaw, MixtureOfStates, WithinFamily
+from pymc_hmm_overfit.posterior.state_parameters import StateParameters
 
 _N_MERGED_DRAWS = 12
 _QUICK = (12, 0.05)
@@ -31,15 +32,23 @@ class Search(NamedTuple):
     scores: Floats  # (chain, draw, order), along each draw's own path
     best: list[tuple[Merger, Candidate]]  # one per order
 
+    @property
+    def order(self) -> int:
+        """The most probable order."""
+        return int(self.probability.argmax()) + 1
+
 
 def _shared_refitter(draws: Draws) -> tuple[Any, Any]:
-    """Return the refitter for ``"merge"``, and a function from a draw to its starting parameters."""
+    """Return the refitter for ``"merge"``, and a function from a draw to its parameters."""
     emissions, series = draws.emissions, draws.series
     if isinstance(emissions, FamilyEmissions) and (draws.problem or emissions.own_rows.all()):
         family: Any = emissions.family
         if draws.problem is None and not family.traits.categorical:
             family = family_for(family.traits.name, series)
         return WithinFamily(family, series.columns), emissions.theta.__getitem__
+    general = draws.model_emissions
+    if general is not None and (own := StateParameters.of(draws, general)) is not None:
+        return own, own.drawn.__getitem__
     n_laws = min(_DRAWN_LAWS, _DRAWN_CELLS // len(series.values))
     tables = [emissions.table(i).T for i in draws.spread(max(32, n_laws // draws.n_states))]
     columns = np.maximum(np.concatenate(tables), -1e100)
@@ -47,9 +56,9 @@ def _shared_refitter(draws: Draws) -> tuple[Any, Any]:
     return refitter, lambda _: np.zeros((1, draws.n_states))
 
 
-def _merged_draws(draws: Draws) -> Ints:
+def _merged_draws(draws: Draws, total: int) -> Ints:
     n_chains, n_draws = draws.sample_shape
-    count = min(n_draws, -(-_N_MERGED_DRAWS // n_chains))
+    count = min(n_draws, -(-total // n_chains))
     return np.arange(n_chains)[:, None] * n_draws + (np.arange(1, count + 1) * n_draws // count - 1)
 
 
@@ -59,7 +68,10 @@ def search_orders(draws: Draws, regimes: bool) -> Search:
     if draws.known_states is not None and (draws.known_states >= 0).any():
         raise ValueError("States cannot be merged where `known_states` tells them apart.")
     shared, start_of = (None, None) if regimes else _shared_refitter(draws)
-    merged, n_states = _merged_draws(draws), draws.n_states
+    total = _N_MERGED_DRAWS // (
+        3 if isinstance(shared, StateParameters) else 1
+    )  # its steps are dear
+    merged, n_states = _merged_draws(draws, total), draws.n_states
 
     def merger_for(draw: int) -> Merger:
         refitter = shared or MixtureOfStates(draws.emissions.table(draw), draws.series.observed)
@@ -74,16 +86,13 @@ def search_orders(draws: Draws, regimes: bool) -> Search:
     def polish(order: int) -> tuple[Merger, Candidate]:
         fits = []
         for path in np.argsort(-scores[:, order])[:_N_POLISHED]:
-            merger = merger_for(merged.flat[path])
+            merger = merger_for(int(merged.flat[path]))
             _, expected = merger.expect_from(paths[path][order])
             fits.append((merger, merger.refine(expected, *_THOROUGH)[0]))
         return max(fits, key=lambda pair: pair[1].score)
 
     # Compiled PyTensor functions are not thread-safe, and short series spend their time in Python.
-    parallel = (
-        isinstance(draws.emissions, FamilyEmissions)
-        and len(draws.series.values) >= _STEPS_WORTH_THREADS
-    )
+    parallel = draws.problem is not None and len(draws.series.values) >= _STEPS_WORTH_THREADS
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1) if parallel else 1) as pool:
         paths = list(pool.map(descend, merged.flat))
         scores = np.array([[fit.score for fit in path] for path in paths])
@@ -91,7 +100,7 @@ def search_orders(draws: Draws, regimes: bool) -> Search:
             scores -= scores[:, :1]
             probability = order_probabilities(scores).mean(axis=0)
             leader = int(scores[:, probability.argmax()].argmax())
-            merger = merger_for(merged.flat[leader])
+            merger = merger_for(int(merged.flat[leader]))
             best = [(merger, fit) for fit in paths[leader]]
         else:
             best = list(pool.map(polish, range(n_states)))

@@ -42,7 +42,7 @@ def choose_u(draws: Draws, u: str | float) -> float:
     exponent = rate_exponent(draws.transition_prior, draws.emissions.n_parameters)
     if exponent is None:
         raise ValueError(
-            'u="rate" needs a transition prior for which the paper gives a rate: ExponentialSimplex, '
+            'u="rate" needs a transition prior that has a rate in the paper: ExponentialSimplex, '
             "or a Dirichlet whose parameters exceed `consistent_concentration`."
         )
     n_steps = draws.series.observed.sum()

@@ -20,7 +20,7 @@ from pymc_hmm_overfit.validation import SUM_TOLERANCE, check_count, refuse_where
 
 
 class GuardedSimplexRV(SymbolicRandomVariable):
-    """Density proportional to ``prod(u ** (a - 1)) * exp(-c * sum(1 / u))``, where ``u >= lower``."""
+    """Unnormalised density ``prod(u ** (a - 1)) * exp(-c * sum(1 / u))``, where ``u >= lower``."""
 
     extended_signature = "[rng],[size],(k),(),()->[rng],(k)"
 

@@ -26,7 +26,9 @@ def test_poisson_by_quadrature():
     family, _, found = log_evidence("poisson", y)
     rates = np.linspace(0.001, 12, 12000)
     prior = stats.gamma(family.mu_shape, scale=1 / family.mu_rate).logpdf(rates)
-    assert found == pytest.approx(logsumexp(prior + stats.poisson(rates).logpmf(y[:, None]).sum(0), b=0.001))
+    assert found == pytest.approx(
+        logsumexp(prior + stats.poisson(rates).logpmf(y[:, None]).sum(0), b=0.001)
+    )
 
 
 def test_categorical_by_the_chain_rule():

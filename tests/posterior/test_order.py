@@ -17,7 +17,10 @@ def observations(emission, states, rng):
     if emission == "poisson":
         return rng.poisson(np.array([2, 9, 20])[states]).astype(float)
     if emission == "categorical":
-        return np.where(rng.random(len(states)) < 0.75, states, rng.integers(5, size=len(states))) * 1.0
+        return (
+            np.where(rng.random(len(states)) < 0.75, states, rng.integers(5, size=len(states)))
+            * 1.0
+        )
     return rng.normal(2.0 * np.eye(3)[states]) @ np.triu(np.ones((3, 3)))
 
 
@@ -39,7 +42,10 @@ def test_units_change_neither_the_order_nor_the_states(emission):
     y = observations(emission, STATES, np.random.default_rng(0))
     fits = [quick_fit(x, emission, max_states=5) for x in (y, y * 1e-6, y * 1e6, y + 1e9)]
     orders = [ph.order_posterior(idata)["probability"] for idata in fits]
-    states = [ph.state_probabilities(ph.reduce(i, random_seed=1, draws=300, progressbar=False)) for i in fits]
+    states = [
+        ph.state_probabilities(ph.reduce(i, random_seed=1, draws=300, progressbar=False))
+        for i in fits
+    ]
     for order, probabilities in zip(orders[1:], states[1:], strict=True):
         np.testing.assert_allclose(order, orders[0], atol=0.02)
         np.testing.assert_allclose(probabilities, states[0], atol=0.03)
@@ -60,7 +66,9 @@ def test_repeated_values_collapse_no_standard_deviation():
 
 def test_an_outlier_gets_a_state_and_spares_the_others():
     y, _ = oracles.normal_series(2, [0, 3], 500)
-    reduced = ph.reduce(quick_fit(np.append(y, 1e4), max_states=5), random_seed=1, progressbar=False)
+    reduced = ph.reduce(
+        quick_fit(np.append(y, 1e4), max_states=5), random_seed=1, progressbar=False
+    )
     np.testing.assert_allclose(posterior_mean(reduced, "mu"), [0, 3, 1e4], atol=0.2)
     np.testing.assert_allclose(posterior_mean(reduced, "sigma")[:2], 1, atol=0.1)
 
@@ -101,13 +109,17 @@ def test_overdispersed_counts_make_no_regimes():
     assert best_order(quick_fit(y, "discrete", max_states=4)) == 2
 
 
-@pytest.mark.parametrize("emission", [pm.Normal.dist, lambda mu, sigma: pm.StudentT.dist(1000, mu=mu, sigma=sigma)])
+@pytest.mark.parametrize(
+    "emission", [pm.Normal.dist, lambda mu, sigma: pm.StudentT.dist(1000, mu=mu, sigma=sigma)]
+)
 def test_a_users_model_of_any_family(emission):
     draws = quick_fit(Y, max_states=6).posterior
     idata = az.from_dict({"posterior": {name: draws[name].values for name in draws}})
     with pm.Model():
         mu, sigma = pm.Normal("mu", shape=6), pm.HalfNormal("sigma", shape=6)
-        ph.HiddenMarkov("y", pm.Dirichlet("transition", np.ones((6, 6))), emission(mu, sigma), observed=Y)
+        ph.HiddenMarkov(
+            "y", pm.Dirichlet("transition", np.ones((6, 6))), emission(mu, sigma), observed=Y
+        )
         assert best_order(idata) == best_order(idata, "regimes") == 3
 
 
@@ -115,7 +127,11 @@ def paper_rule(stationary, parameters, u, c):
     kept = [j for j, mass in enumerate(stationary) if mass >= u * c]
     groups = []
     for j in kept:
-        near = {i for i in kept if stationary[i] * ((parameters[j] - parameters[i]) ** 2).sum() <= u * c**0.5}
+        near = {
+            i
+            for i in kept
+            if stationary[i] * ((parameters[j] - parameters[i]) ** 2).sum() <= u * c**0.5
+        }
         touching = [group for group in groups if group & near]
         groups = [group for group in groups if not group & near] + [near.union(*touching)]
     return len(groups)
@@ -130,12 +146,20 @@ def test_threshold_counts_match_the_rule_written_with_sets():
 
 
 def test_threshold_in_the_papers_study_and_its_choices():
-    y = np.random.default_rng(0).normal(4.0 * oracles.simulate_states(np.random.default_rng(1), [[0.6, 0.4], [0.7, 0.3]], 1000))
+    y = np.random.default_rng(0).normal(
+        4.0 * oracles.simulate_states(np.random.default_rng(1), [[0.6, 0.4], [0.7, 0.3]], 1000)
+    )
     idata = quick_fit(y, max_states=2, transition_prior=3, priors={"sigma": 1})
     with pytest.warns(ph.TooFewStatesWarning):
         result = ph.order_posterior(idata, "threshold")
     assert result["probability"].sel(order=2) > 0.9
-    assert result.attrs == pytest.approx({"u": float(ph.marginal_risk(idata).mean()), "c": np.log(1000) ** 0.5, "method": "threshold"})
+    assert result.attrs == pytest.approx(
+        {
+            "u": float(ph.marginal_risk(idata).mean()),
+            "c": np.log(1000) ** 0.5,
+            "method": "threshold",
+        }
+    )
     by_rate = ph.order_posterior(idata, "threshold", u="rate", c="sqrt_log_n_over_k")
     assert by_rate.attrs["u"] == pytest.approx((1000 / np.log(1000)) ** (-2 / 12))
     assert by_rate.attrs["c"] == pytest.approx(np.log(1000) ** 0.5 / 2)

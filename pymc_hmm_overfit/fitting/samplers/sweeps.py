@@ -146,7 +146,7 @@ def run_sweeps(
     trace: Position,
     log_likelihood: Floats,
 ) -> None:
-    """Make ``thin`` sweeps per entry of the trace, recording the position that the last began at."""
+    """Make ``thin`` sweeps per entry of the trace, recording where the last one began."""
     scratch = make_scratch(len(target.y), len(position.initial))
     for sweep in range(thin * len(log_likelihood)):
         i = sweep // thin

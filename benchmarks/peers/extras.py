@@ -1,0 +1,26 @@
+"""The time per gradient of pymc-extras' marginalised Markov chain."""
+
+import json
+import warnings
+
+import numpy as np
+import pymc as pm
+import pymc_extras as pmx
+
+from benchmarks import speed_cases as cases
+from benchmarks.pymc_model import priors, seconds_per_gradient
+
+warnings.simplefilter("ignore")
+
+
+def gradient(k, n):
+    with pm.Model() as model:
+        P, mu, sigma = priors(k)
+        first = pm.Categorical.dist(np.full(k, 1 / k))
+        states = pmx.distributions.DiscreteMarkovChain("states", P=P, init_dist=first, shape=n)
+        pm.Normal("y", mu[states], sigma[states], observed=cases.series(k, n))
+    return seconds_per_gradient(pmx.marginalize(model, ["states"]), k)
+
+
+if __name__ == "__main__":
+    print(json.dumps([gradient(*case) for case in cases.GRADIENT_GRID]))

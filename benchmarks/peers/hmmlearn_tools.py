@@ -1,0 +1,54 @@
+"""hmmlearn's time per decoding and per BIC sweep, and the state errors of its GMMHMM."""
+
+import json
+import sys
+import time
+
+import numpy as np
+from hmmlearn import hmm
+
+from benchmarks import speed_cases as cases
+from benchmarks.common import collect, seconds_per_call
+from benchmarks.peers.hmmlearn_bic import best_of_five, order_by_bic
+from benchmarks.random_series import known_order_case, state_error
+
+
+def decoding(k, n):
+    model, y = hmm.GaussianHMM(k, implementation="scaling"), cases.series(k, n)[:, None]
+    means, model.transmat_ = cases.chain(k)
+    model.startprob_, model.means_, model.covars_ = (
+        np.full(k, 1 / k),
+        means[:, None],
+        np.ones((k, 1)),
+    )
+    tasks = {"smoothing": model.predict_proba, "Viterbi": model.decode}
+    return {name: seconds_per_call(lambda task=task: task(y), 0.5) for name, task in tasks.items()}
+
+
+def sweep():
+    start = time.perf_counter()
+    order_by_bic(cases.series(3, 2000), "normal", 6)
+    return time.perf_counter() - start
+
+
+def mixture_errors(seed):
+    case = known_order_case(seed)
+    y = case.y[:, None]
+    model = best_of_five(
+        lambda start: hmm.GMMHMM(case.order, n_mix=3, n_iter=100, random_state=start), y
+    )
+    return {"GMMHMM": state_error(model.predict_proba(y).argmax(axis=1), case.states)[0]}
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "gmmhmm":
+        answer = collect("gmmhmm", range(*map(int, sys.argv[2:])), mixture_errors)[
+            "GMMHMM"
+        ].tolist()
+    else:
+        answer = (
+            sweep()
+            if sys.argv[1] == "sweep"
+            else [decoding(*case) for case in cases.DECODING_CASES]
+        )
+    print(json.dumps(answer))

@@ -1,0 +1,20 @@
+data {
+  int<lower=1> n, k;
+  vector[n] y;
+}
+parameters {
+  array[k] simplex[k] rows;
+  ordered[k] mu;
+  vector<lower=0>[k] sigma;
+}
+model {
+  matrix[k, k] transition;
+  matrix[k, n] log_emission;
+  for (j in 1 : k) {
+    transition[j] = rows[j]';
+    log_emission[j] = (-0.5 * square((y - mu[j]) / sigma[j]) - log(sigma[j]))';
+  }
+  mu ~ normal(0, 50);
+  sigma ~ normal(0, 5);
+  target += hmm_marginal(log_emission, transition, rep_vector(1.0 / k, k));
+}

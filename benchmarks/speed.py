@@ -1,0 +1,144 @@
+"""Our speed beside the peers', on one thread. Name some parts to run only those."""
+
+import json
+import os
+import sys
+import time
+import warnings
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+import pymc_hmm_overfit as ph
+from benchmarks import speed_cases as cases
+from benchmarks.common import ask_peers, seconds_per_call
+from benchmarks.pymc_model import priors, seconds_per_gradient
+from pymc_hmm_overfit.posterior.convergence import convergence_table
+from pymc_hmm_overfit.posterior.draws import read_draws
+
+ONE_CHAIN = {
+    "draws": cases.DRAWS,
+    "tune": cases.DRAWS // 2,
+    "chains": 1,
+    "cores": 1,
+    "random_seed": 1,
+    "progressbar": False,
+}
+
+
+def model_for(k, n):
+    with pm.Model() as model:
+        P, mu, sigma = priors(k)
+        ph.HiddenMarkov("y", P, pm.Normal.dist(mu, sigma), observed=cases.series(k, n))
+    return model
+
+
+def timed(function, *arguments, **options):
+    start = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - start
+
+
+def smallest_ess(idata):
+    return min(float(values.min()) for values in az.ess(idata).data_vars.values())
+
+
+def gradient():
+    """Microseconds per log density and gradient."""
+    table = 1e6 * pd.DataFrame(
+        {
+            "ours": [seconds_per_gradient(model_for(k, n), k) for k, n in cases.GRADIENT_GRID],
+            "dynamax": ask_peers("jax_tools", "gradient"),
+            "Stan": ask_peers("stan", "gradient"),
+            "pymc-extras": ask_peers("extras"),
+        },
+        pd.MultiIndex.from_tuples(cases.GRADIENT_GRID, names=["k", "n"]),
+    )
+    ratios = {"x fastest": table.iloc[:, 1:].min(axis=1), "x extras": table["pymc-extras"]}
+    return table.round().assign(
+        **{name: (times / table["ours"]).round(1) for name, times in ratios.items()}
+    )
+
+
+def sampling():
+    """Smallest bulk ESS per second, warm-up counted. Only the last column counts compiling."""
+    rows = []
+    for (k, n), stan in zip(cases.SAMPLING_CASES, ask_peers("stan", "sampling"), strict=True):
+        y, model, (means, transition) = cases.series(k, n), model_for(k, n), cases.chain(k)
+        start = {"mu": means, "P": transition, "sigma": np.ones(k)}
+        nuts, whole = timed(pm.sample, model=model, initvals=start, **ONE_CHAIN)
+        ph.fit(y[:50], emission="normal", n_states=k, **ONE_CHAIN)
+        gibbs, seconds = timed(ph.fit, y, emission="normal", n_states=k, **ONE_CHAIN)
+        rates = {
+            "Stan": stan,
+            "fit": smallest_ess(gibbs) / seconds,
+            "pm.sample": smallest_ess(nuts) / nuts.posterior.attrs["sampling_time"],
+            "pm.sample, compiling": smallest_ess(nuts) / whole,
+        }
+        rows.append(
+            {"k": k, "n": n} | rates | {f"x {name}": rates[name] / stan for name in list(rates)[1:]}
+        )
+    return pd.DataFrame(rows).round(1)
+
+
+def decoding():
+    """Microseconds per draw, through the public functions and so with the labels aligned."""
+    tasks = {
+        "smoothing": ph.state_probabilities,
+        "Viterbi": lambda idata: ph.viterbi(idata, per_draw=True),
+        "path sampling": ph.sample_states,
+    }
+    tables, peers = (
+        {},
+        (ask_peers("jax_tools", "decoding"), ask_peers("hmmlearn_tools", "decoding")),
+    )
+    for (k, n), dynamax, hmmlearn in zip(cases.DECODING_CASES, *peers, strict=True):
+        draws = 4000 if n < 10_000 else 400
+        idata = ph.fit(
+            cases.series(k, n),
+            emission="normal",
+            n_states=k,
+            **ONE_CHAIN | {"draws": draws, "tune": 200},
+        )
+        ours = {
+            name: seconds_per_call(lambda task=task, idata=idata: task(idata), 0.1) / draws
+            for name, task in tasks.items()
+        }
+        tables[k, n] = 1e6 * pd.DataFrame({"ours": ours, "dynamax": dynamax, "hmmlearn": hmmlearn})
+    table = pd.concat(tables)
+    return table.assign(ratio=table[["dynamax", "hmmlearn"]].min(axis=1) / table["ours"]).round(1)
+
+
+def order():
+    """Seconds from the data to the order at n = 2,000 and six states, on all cores and on one."""
+    y = cases.series(3, 2000)
+
+    def answer(cores):
+        ph.order_posterior(
+            ph.fit(y, emission="normal", max_states=6, cores=cores, progressbar=False)
+        )
+
+    ours = {
+        f"{cores} cores": seconds_per_call(lambda cores=cores: answer(cores))
+        for cores in (os.cpu_count(), 1)
+    }
+    return pd.Series(ours | {"hmmlearn": ask_peers("hmmlearn_tools", "sweep")}).round(2)
+
+
+def mixture():
+    """Label-free ESS per second of the mixture model. NumPyro is credited one per iteration."""
+    y, options = cases.series(*cases.MIXTURE_CASE, "gamma"), {"emission": "mixture", "n_states": 3}
+    ph.fit(y[:50], **options, **ONE_CHAIN)
+    idata, seconds = timed(ph.fit, y, **options, **ONE_CHAIN)
+    peer = ask_peers("jax_tools", "mixture", json.dumps(ph.default_priors(y, emission="mixture")))
+    ours = convergence_table(read_draws(idata), idata)["ess_bulk"].min() / seconds
+    theirs = peer["iterations"] / peer["seconds"]
+    return pd.Series({"ours": ours, "NumPyro": theirs, "ratio": ours / theirs} | peer).round(2)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", ph.ConvergenceWarning)
+    parts = {part.__name__: part for part in (gradient, sampling, decoding, order, mixture)}
+    for name in sys.argv[1:] or parts:
+        print(f"\n{parts[name].__doc__}\n{parts[name]().to_string()}", flush=True)

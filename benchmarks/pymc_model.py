@@ -13,6 +13,15 @@ def priors(k):
     return P, mu, pm.HalfNormal("sigma", 5, shape=k)
 
 
+def family(emission, mu, sigma):
+    """The distribution, and its arguments."""
+    return {
+        "normal": (pm.Normal, {"mu": mu, "sigma": sigma}),
+        "poisson": (pm.Poisson, {"mu": mu}),
+        "student": (pm.StudentT, {"nu": cases.NU, "mu": mu, "sigma": sigma}),
+    }[emission]
+
+
 def seconds_per_gradient(model, k):
     """At the true parameters, on the scale that samplers use."""
     means, transition = cases.chain(k)

@@ -14,7 +14,7 @@ import pymc as pm
 import pymc_hmm_overfit as ph
 from benchmarks import speed_cases as cases
 from benchmarks.common import ask_peers, seconds_per_call
-from benchmarks.pymc_model import priors, seconds_per_gradient
+from benchmarks.pymc_model import family, priors, seconds_per_gradient
 from pymc_hmm_overfit.posterior.convergence import convergence_table
 from pymc_hmm_overfit.posterior.draws import read_draws
 
@@ -28,10 +28,12 @@ ONE_CHAIN = {
 }
 
 
-def model_for(k, n):
+def model_for(k, n, emission="normal"):
     with pm.Model() as model:
         P, mu, sigma = priors(k)
-        ph.HiddenMarkov("y", P, pm.Normal.dist(mu, sigma), observed=cases.series(k, n))
+        distribution, arguments = family(emission, mu, sigma)
+        y = cases.series(k, n, emission)
+        ph.HiddenMarkov("y", P, distribution.dist(**arguments), observed=y)
     return model
 
 

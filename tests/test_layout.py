@@ -16,4 +16,4 @@ def test_imports_run_downwards():
 
 def test_every_public_name_is_in_the_manual():
     reference = (Path(__file__).parents[1] / "docs" / "reference.md").read_text()
-    assert [name for name in ph.__all__ if f"`{name}" not in reference] == []
+    assert [name for name in ph.__all__ if f"   {name}" not in reference] == []

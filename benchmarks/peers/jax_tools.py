@@ -23,18 +23,25 @@ def timed(function, *arguments):
     return seconds_per_call(lambda: jax.block_until_ready(compiled(*arguments)), 0.5)
 
 
-def gradient(k, n):
+def log_emissions(emission, y, mu, sigma):
+    """Without the terms that hold no parameter."""
+    if emission == "poisson":
+        return y * jnp.log(mu) - mu
+    squares = ((y - mu) / sigma) ** 2
+    if emission == "student":
+        squares = (cases.NU + 1) * jnp.log1p(squares / cases.NU)
+    return -squares / 2 - jnp.log(sigma)
+
+
+def gradient(emission, k, n):
     def log_density(parameters, y):
         logits, mu, log_sigma = parameters
-        table = norm.logpdf(y[:, None], mu, jnp.exp(log_sigma))
+        table = log_emissions(emission, y[:, None], mu, jnp.exp(log_sigma))
         return hmm.hmm_filter(jnp.full(k, 1 / k), jax.nn.softmax(logits), table).marginal_loglik
 
     means, transition = cases.chain(k)
-    return timed(
-        jax.value_and_grad(log_density),
-        (np.log(transition), means, np.zeros(k)),
-        cases.series(k, n),
-    )
+    parameters = np.log(transition), means, np.zeros(k)
+    return timed(jax.value_and_grad(log_density), parameters, 1.0 * cases.series(k, n, emission))
 
 
 def decoding(k, n):

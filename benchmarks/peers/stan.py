@@ -15,7 +15,7 @@ from benchmarks import speed_cases as cases
 from benchmarks.common import OUTPUT
 
 logging.getLogger("cmdstanpy").disabled = True
-SOURCE = Path(__file__).with_name("normal.stan")
+SOURCE = Path(__file__).with_name("hmm.stan")
 COPY = OUTPUT / SOURCE.name
 if not COPY.exists() or COPY.read_text() != SOURCE.read_text():
     shutil.copy(SOURCE, COPY)
@@ -26,25 +26,26 @@ MODEL = CmdStanModel(
 )
 
 
-def run(k, n, **options):
+def run(emission, k, n, **options):
     means, transition = cases.chain(k)
     start = {"rows": transition, "mu": means, "sigma": np.ones(k)}
-    data = {"n": n, "k": k, "y": cases.series(k, n)}
+    data = {"n": n, "k": k, "y": cases.series(k, n, emission)}
+    data |= {"emission": cases.EMISSIONS.index(emission), "nu": cases.NU}
     fit = MODEL.sample(data, chains=1, seed=1, inits=start, show_progress=False, **options)
     log = Path(fit.runset.stdout_files[0]).read_text()
     return fit, float(re.search(r"([\d.]+) seconds \(Total\)", log)[1])
 
 
-def gradient(k, n):
+def gradient(emission, k, n):
     """Tiny steps make every trajectory run to its full depth, so gradients are all that costs."""
     depth = 8 if n * k < 10_000 else 5
     options = {"adapt_engaged": False, "step_size": 1e-7, "max_treedepth": depth}
-    fit, seconds = run(k, n, iter_warmup=0, iter_sampling=max(1, 100_000 // (n * k)), **options)
+    fit, seconds = run(emission, k, n, iter_warmup=0, iter_sampling=max(1, 100_000 // (n * k)), **options)
     return seconds / (fit.method_variables()["n_leapfrog__"] + 1).sum()
 
 
 def sampling(k, n):
-    fit, seconds = run(k, n, iter_warmup=cases.DRAWS // 2, iter_sampling=cases.DRAWS)
+    fit, seconds = run("normal", k, n, iter_warmup=cases.DRAWS // 2, iter_sampling=cases.DRAWS)
     draws = {name: values[None] for name, values in fit.stan_variables().items()}
     return (
         float(az.ess(az.from_dict({"posterior": draws})).to_dataset().to_dataarray().min())

@@ -79,11 +79,16 @@ def dirichlet_log_evidence(counts: Floats, concentration: Floats) -> Any:
     return (cells.sum(axis=-1) + gammaln(total) - gammaln(total + counts.sum(axis=-1))).sum(axis=-1)
 
 
+def entry_at(xp: Any, rows: Any, cell: Any) -> Any:
+    """Index the last axis of ``rows``, with broadcasting. ``xp`` is NumPy or ``pt``."""
+    rows, cell = rows[(None,) * (cell.ndim + 1 - rows.ndim)], cell[..., None]
+    return xp.take_along_axis(rows, cell[(None,) * (rows.ndim - cell.ndim)], axis=-1)[..., 0]
+
+
 def mass_before(xp: Any, probabilities: Any, cell: Any) -> Any:
-    """Return the total of (..., cell) before each index. ``xp`` is NumPy or ``pytensor.tensor``."""
+    """Return the total of (..., cell) before each index."""
     totals = xp.concatenate([0 * probabilities[..., :1], probabilities.cumsum(axis=-1)], axis=-1)
-    totals, cell = totals[(None,) * (cell.ndim + 1 - totals.ndim)], cell[..., None]
-    return xp.take_along_axis(totals, cell[(None,) * (totals.ndim - cell.ndim)], axis=-1)[..., 0]
+    return entry_at(xp, totals, cell)
 
 
 def pick_cells(rng: Generator, probabilities: Floats) -> Ints:

@@ -2,7 +2,7 @@
 
 import html
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,6 @@ from arviz_base import rcParams
 
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.series import storable
-
-if TYPE_CHECKING:
-    pass
 
 GREY = "#555555"
 _PALETTE = (

@@ -149,7 +149,7 @@ def _continued(time: pd.Index, steps: int) -> pd.Index | None:
     if isinstance(time, pd.PeriodIndex):
         return pd.period_range(time[-1], periods=steps + 1)[1:]
     if isinstance(time, pd.DatetimeIndex):
-        frequency = time.inferred_freq
+        frequency = pd.DatetimeIndex(time, freq="infer").freq
         return pd.date_range(time[-1], periods=steps + 1, freq=frequency)[1:] if frequency else None
     if time.dtype.kind not in "iuf" or len(time) < 2:
         return None

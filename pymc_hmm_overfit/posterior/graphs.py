@@ -60,7 +60,7 @@ class Evaluator:
         self,
         output: TensorVariable | Sequence[TensorVariable],
         inputs: Sequence[TensorVariable] = (),
-        random_seed: Any = None,
+        rng: np.random.Generator | None = None,
     ) -> Callable[..., Any]:
         """Return a function of a draw's number and the values of any further inputs."""
         single = isinstance(output, TensorVariable)
@@ -69,7 +69,7 @@ class Evaluator:
             [*draws, *inputs],
             graphs[0] if single else graphs,
             mode=None if self.n_draws >= _WORTH_COMPILING else _INTERPRETED,
-            random_seed=random_seed,
+            random_seed=rng and int(rng.integers(2**63)),
             on_unused_input="ignore",
         )
 

@@ -105,7 +105,7 @@ class ModelEmissions:
 
     def simulate(self, rng: Generator, draws: Ints, size: int) -> Floats:
         table = stack_states(self.sized(size), self.layout, self._n_event)
-        simulate = self.evaluator.at_one_draw(table, random_seed=rng)
+        simulate = self.evaluator.at_one_draw(table, rng=rng)
         values = np.array([simulate(draw) for draw in draws], dtype=float)
         return values.reshape(len(draws), size, self.layout.n_states, *self._event)
 

@@ -12,6 +12,7 @@ from tests import oracles
 from tests.helpers import quick_fit
 
 Y, STATES = oracles.normal_series(0, [0, 5], 100)
+NOISE = np.random.default_rng(1).normal(size=100)
 MARKUP = r"cost $\oops$"
 DATA = {
     "poisson": pd.Series(
@@ -19,7 +20,7 @@ DATA = {
         pd.period_range("2000", periods=100, freq="M"),
     ),
     "categorical": np.array([MARKUP, "b"])[STATES],
-    "mvnormal": [pd.DataFrame({MARKUP: Y, "b": np.random.default_rng(1).normal(size=100)})] * 2,
+    "mvnormal": [pd.DataFrame({MARKUP: Y, "b": NOISE})[half] for half in (slice(50), slice(50, 100))],
 }
 PLOTS = [getattr(ph, name) for name in ph.__all__ if name.startswith("plot_")]
 

@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
 import subprocess
+import sys
+import time
 import timeit
 from pathlib import Path
 
@@ -42,3 +45,29 @@ def ask_peers(module, *arguments):
     command = ["micromamba", "run", "-p", PEERS, "python", "-m", f"benchmarks.peers.{module}"]
     run = subprocess.run([*command, *map(str, arguments)], check=True, stdout=subprocess.PIPE)
     return json.loads(run.stdout.splitlines()[-1])
+
+
+def timed(function, *arguments, **options):
+    start = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - start
+
+
+def peak_megabytes():
+    """The most memory that this process has held since the last call. Needs Linux."""
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
+    Path("/proc/self/clear_refs").write_text("5")
+    return peak
+
+
+def ask_new_process(*arguments, **environment):
+    """Run this environment's Python, and return the JSON on its last line."""
+    command, environment = [sys.executable, *map(str, arguments)], os.environ | environment
+    run = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment)
+    return json.loads(run.stdout.splitlines()[-1])
+
+
+def run_parts(*parts):
+    """Print the table of each part that the command line names, or of all."""
+    named = {part.__name__: part for part in parts}
+    for name in sys.argv[1:] or named:
+        print(f"\n{named[name].__doc__}\n{named[name]().to_string()}", flush=True)

@@ -22,15 +22,19 @@ def family(emission, mu, sigma):
     }[emission]
 
 
-def seconds_per_gradient(model, k):
-    """At the true parameters, on the scale that samplers use."""
+def true_point(k):
+    """The true parameters, on the scale that samplers use."""
     means, transition = cases.chain(k)
     logs = np.log(transition)
-    start = {
+    return {
         "P_simplex__": (logs - logs.mean(axis=1, keepdims=True))[:, :-1],
         "mu_ordered__": np.append(means[0], np.log(np.diff(means))),
         "sigma_log__": np.zeros(k),
     }
+
+
+def seconds_per_gradient(model, k):
+    start = true_point(k)
     point = np.concatenate([np.ravel(start[variable.name]) for variable in model.value_vars])
     function = model.logp_dlogp_function(ravel_inputs=True, initial_point=start)
     function.set_extra_values({})

@@ -1,20 +1,22 @@
-"""Our speed beside the peers', on one thread. Name some parts to run only those."""
+"""Every speed benchmark; those with peers are in this file. Name some parts to run only those."""
 
 import json
 import os
-import sys
-import time
 import warnings
 
 import arviz as az
+import jax
 import numpy as np
 import pandas as pd
 import pymc as pm
+from pymc.sampling.jax import get_jaxified_logp
 
 import pymc_hmm_overfit as ph
 from benchmarks import speed_cases as cases
-from benchmarks.common import ask_peers, seconds_per_call
-from benchmarks.pymc_model import family, priors, seconds_per_gradient
+from benchmarks.common import ask_peers, run_parts, seconds_per_call, timed
+from benchmarks.functions import functions
+from benchmarks.pymc_model import family, priors, seconds_per_gradient, true_point
+from benchmarks.scale import size, startup, workers
 from pymc_hmm_overfit.posterior.convergence import convergence_table
 from pymc_hmm_overfit.posterior.draws import read_draws
 
@@ -37,30 +39,48 @@ def model_for(k, n, emission="normal"):
     return model
 
 
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - start
-
-
 def smallest_ess(idata):
     return min(float(values.min()) for values in az.ess(idata).data_vars.values())
 
 
+def arithmetic_seconds(emission, k, n):
+    """The time of the multiply-adds alone, at the rate of a large matrix product."""
+    square = np.ones((1000, 1000))
+    rate = 1e9 / seconds_per_call(lambda: square @ square, 0.1)
+    per_state = 24 + {"normal": 7, "poisson": 4, "student": 35}[emission]  # exp, scaling, the law
+    return n * k * (3 * k + per_state) / rate
+
+
+def seconds_in_jax(model, k):
+    """As NumPyro and BlackJAX call it."""
+    function = jax.jit(jax.value_and_grad(get_jaxified_logp(model)))
+    point = jax.device_put([true_point(k)[variable.name] for variable in model.value_vars])
+    return seconds_per_call(lambda: jax.block_until_ready(function(point)), 0.5)
+
+
 def gradient():
     """Microseconds per log density and gradient."""
+    grid = cases.GRADIENT_GRID
     table = 1e6 * pd.DataFrame(
         {
-            "ours": [seconds_per_gradient(model_for(k, n), k) for k, n in cases.GRADIENT_GRID],
+            "ours": [seconds_per_gradient(model_for(k, n, law), k) for law, k, n in grid],
             "dynamax": ask_peers("jax_tools", "gradient"),
             "Stan": ask_peers("stan", "gradient"),
             "pymc-extras": ask_peers("extras"),
+            "ours in JAX": [seconds_in_jax(model_for(k, n, law), k) for law, k, n in grid],
+            "arithmetic": [arithmetic_seconds(*cell) for cell in grid],
         },
-        pd.MultiIndex.from_tuples(cases.GRADIENT_GRID, names=["k", "n"]),
+        pd.MultiIndex.from_tuples(grid, names=["emission", "k", "n"]),
     )
-    ratios = {"x fastest": table.iloc[:, 1:].min(axis=1), "x extras": table["pymc-extras"]}
-    return table.round().assign(
-        **{name: (times / table["ours"]).round(1) for name, times in ratios.items()}
-    )
+    ratios = {
+        "x fastest": table[["dynamax", "Stan", "pymc-extras"]].min(axis=1) / table["ours"],
+        "x extras": table["pymc-extras"] / table["ours"],
+        "JAX x dynamax": table["dynamax"] / table["ours in JAX"],
+        "over arithmetic": table["ours"] / table["arithmetic"],
+    }
+    table = table.round().join(pd.DataFrame(ratios).round(1))
+    table.loc["geometric mean", "", ""] = np.exp(np.log(table).mean()).round(1)
+    return table
 
 
 def sampling():
@@ -141,6 +161,4 @@ def mixture():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ph.ConvergenceWarning)
-    parts = {part.__name__: part for part in (gradient, sampling, decoding, order, mixture)}
-    for name in sys.argv[1:] or parts:
-        print(f"\n{parts[name].__doc__}\n{parts[name]().to_string()}", flush=True)
+    run_parts(gradient, sampling, decoding, order, mixture, functions, startup, size, workers)

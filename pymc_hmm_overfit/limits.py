@@ -2,13 +2,18 @@
 
 MAX_STATES = 128
 MAX_TABLE_CELLS = 200_000_000
-"""Steps times states. Inference holds about five float64 tables of this size per running chain."""
+"""Steps times states. Inference holds three to five float64 tables of this size per thread."""
 MAX_COMPONENTS = 256
 MAX_CHANNELS = 100
 MAX_CATEGORIES = 10_000
 MAX_MARGINAL_LENGTH = 100
 MAX_RESULT_BYTES = 8_000_000_000
-"""For results with a value for every draw and every step."""
+
+
+def check_data_size(n_values: int) -> None:
+    """Raise ``ValueError`` if the data have too many entries for any model."""
+    if n_values > MAX_TABLE_CELLS:
+        raise ValueError(f"The data hold {n_values:,} values; the limit is {MAX_TABLE_CELLS:,}.")
 
 
 def check_size(n_states: int, n_steps: int = 1) -> None:
@@ -21,10 +26,11 @@ def check_size(n_states: int, n_steps: int = 1) -> None:
         )
 
 
-def check_result_size(n_draws: int, n_steps: int, itemsize: int) -> None:
-    """Raise ``ValueError`` if an array with a value per draw and step would be too large."""
-    if (size := n_draws * n_steps * itemsize) > MAX_RESULT_BYTES:
+def check_result_size(n_draws: int, per_draw: int, itemsize: int) -> None:
+    """Raise ``ValueError`` if an array with this many values per draw would be too large."""
+    if (size := n_draws * per_draw * itemsize) > MAX_RESULT_BYTES:
         raise ValueError(
-            f"{n_draws:,} draws times {n_steps:,} steps would take {size / 1e9:.0f} GB; the limit "
-            f"is {MAX_RESULT_BYTES / 1e9:.0f} GB. Thin: idata.sel(draw=slice(None, None, 10))."
+            f"{n_draws:,} draws of {per_draw:,} values would take {size / 1e9:.0f} GB; the limit "
+            f"is {MAX_RESULT_BYTES / 1e9:.0f} GB. Make fewer draws, or thin them with "
+            "idata.sel(draw=slice(None, None, 10))."
         )

@@ -1,6 +1,8 @@
 """Data as people hold it, turned into one clean record."""
 
+import math
 from dataclasses import dataclass
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from pymc_hmm_overfit.arrays import Bools, Floats, Ints
-from pymc_hmm_overfit.limits import MAX_CATEGORIES
+from pymc_hmm_overfit.limits import MAX_CATEGORIES, check_data_size, check_size
 from pymc_hmm_overfit.validation import check_whole, checked_lengths, refuse_where
 
 
@@ -56,6 +58,7 @@ class Series:
 
 def _entries(data: Any) -> np.ndarray:
     """Return the entries with NaN where a mask hides them."""
+    check_data_size(math.prod(data.shape) if hasattr(data, "shape") else length_hint(data))
     if isinstance(data, np.ma.MaskedArray):
         return np.ma.filled(data.astype(float if data.dtype.kind in "biuf" else object), np.nan)
     entries = np.asarray(data)
@@ -137,9 +140,17 @@ def _steps(data: Any, multivariate: bool) -> np.ndarray:
 
 
 def read_series(
-    data: Any, lengths: Any = None, *, multivariate: bool = False, categorical: bool = False
+    data: Any,
+    lengths: Any = None,
+    *,
+    multivariate: bool = False,
+    categorical: bool = False,
+    n_states: int = 1,
 ) -> Series:
-    """Read one series, a list of series, or series laid end to end with their ``lengths``."""
+    """Read one series, a list of series, or series laid end to end with their ``lengths``.
+
+    Data too long for ``n_states`` are refused before they are copied.
+    """
     if isinstance(data, xr.DataArray) and "time" in data.dims:
         data = data.transpose("time", ...)
     sequences = _sequences(data, step_ndim=int(multivariate))
@@ -150,6 +161,8 @@ def read_series(
     parts = [_steps(sequence, multivariate) for sequence in sequences]
     if len({part.shape[1:] for part in parts}) > 1:
         raise ValueError("The series differ in their number of channels.")
+    check_data_size(sum(part.size for part in parts))
+    check_size(n_states, sum(map(len, parts)))
     entries = np.concatenate(parts)
 
     values, labels = _as_categories(entries) if categorical else (as_floats(entries), None)

@@ -40,7 +40,9 @@ def gradient(emission, k, n):
     """Tiny steps make every trajectory run to its full depth, so gradients are all that costs."""
     depth = 8 if n * k < 10_000 else 5
     options = {"adapt_engaged": False, "step_size": 1e-7, "max_treedepth": depth}
-    fit, seconds = run(emission, k, n, iter_warmup=0, iter_sampling=max(1, 100_000 // (n * k)), **options)
+    fit, seconds = run(
+        emission, k, n, iter_warmup=0, iter_sampling=max(1, 100_000 // (n * k)), **options
+    )
     return seconds / (fit.method_variables()["n_leapfrog__"] + 1).sum()
 
 

@@ -9,6 +9,7 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point, support_point
 from pymc.distributions.shape_utils import _change_dist_size
 from pymc.logprob.abstract import _logprob
+from pytensor.compile import SharedVariable
 from pytensor.graph import Apply, Constant
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.blockwise import Blockwise
@@ -20,6 +21,7 @@ from pymc_hmm_overfit.distributions.emission import (
     log_emission_table,
     resized,
 )
+from pymc_hmm_overfit.ops.fused import LAW_OF, fused_log_likelihood
 from pymc_hmm_overfit.ops.likelihood import ForwardBackward
 from pymc_hmm_overfit.ops.path import SamplePath
 from pymc_hmm_overfit.validation import SUM_TOLERANCE
@@ -144,16 +146,30 @@ def _with_gaps_restored(value: TensorVariable) -> TensorVariable:
     return value
 
 
+def _can_fuse(
+    layout: Layout, chain: Chain, emission: TensorVariable, value: TensorVariable
+) -> bool:
+    """Tell whether the kernel can make its own table. It has no gradient in the data."""
+    plain = not (layout.per_state or layout.emission_varies) and chain.known_states.type.shape == (
+        0,
+    )
+    is_data = isinstance(value, Constant | SharedVariable) and value.ndim >= emission.ndim - 1
+    return plain and is_data and type(emission.owner.op) in LAW_OF
+
+
 @_logprob.register(HiddenMarkovRV)
 def _log_probability(op: HiddenMarkovRV, values: Any, *inputs: Any, **_: Any) -> TensorVariable:
     (value,) = values
     chain, components = split_inputs(inputs)
-    table = log_emission_table(components, _with_gaps_restored(value), op.layout.per_state)
-    table = pt.specify_shape(table, (*[None] * (table.ndim - 1), op.layout.n_states))
-    n_steps = known_shape(value)[-op.ndim_supp]
-    log_likelihood, *_gradients = Blockwise(ForwardBackward(op.layout.n_states))(
-        chain.restrict(table), chain.transition, chain.initial, chain.bounds(n_steps)
-    )
+    value, layout = _with_gaps_restored(value), op.layout
+    arrays = chain.transition, chain.initial, chain.bounds(known_shape(value)[-op.ndim_supp])
+    if _can_fuse(layout, chain, components[0], value):
+        log_likelihood = fused_log_likelihood(components[0], value, *arrays)
+    else:
+        table = log_emission_table(components, value, layout.per_state)
+        table = pt.specify_shape(table, (*[None] * (table.ndim - 1), layout.n_states))
+        forward_backward = Blockwise(ForwardBackward(layout.n_states))
+        log_likelihood = forward_backward(chain.restrict(table), *arrays)[0]
     return check_parameters(
         log_likelihood,
         _is_simplex(chain.transition),

@@ -15,7 +15,6 @@ from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.families.base import Variables
 from pymc_hmm_overfit.families.categorical import pick_cells
 from pymc_hmm_overfit.families.normal import (
-    LOG_ROOT_TWO_PI,
     Normal,
     draw_mu,
     draw_sigma,
@@ -23,6 +22,7 @@ from pymc_hmm_overfit.families.normal import (
 )
 from pymc_hmm_overfit.kernels import simd
 from pymc_hmm_overfit.kernels.jit import inline, subroutine
+from pymc_hmm_overfit.kernels.laws import LOG_ROOT_TWO_PI
 from pymc_hmm_overfit.kernels.random import log_gamma_variate, pick
 from pymc_hmm_overfit.kernels.simd import lanes_for, load, store
 from pymc_hmm_overfit.series import Series

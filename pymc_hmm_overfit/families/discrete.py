@@ -14,7 +14,13 @@ from numpy.random import Generator
 
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.families.base import Traits, Variables, state_rows
-from pymc_hmm_overfit.families.categorical import draw_cells, entry_at, look_up_logs, mass_before, pick_cells
+from pymc_hmm_overfit.families.categorical import (
+    draw_cells,
+    entry_at,
+    look_up_logs,
+    mass_before,
+    pick_cells,
+)
 from pymc_hmm_overfit.kernels.jit import kernel, subroutine
 from pymc_hmm_overfit.kernels.simd import Lanes
 from pymc_hmm_overfit.limits import MAX_CATEGORIES

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 
 from pymc_hmm_overfit.arrays import Bools, Floats
-from pymc_hmm_overfit.families.normal import LOG_ROOT_TWO_PI
 from pymc_hmm_overfit.kernels import simd
 from pymc_hmm_overfit.kernels.jit import inline, kernel, subroutine
+from pymc_hmm_overfit.kernels.laws import LOG_ROOT_TWO_PI
 from pymc_hmm_overfit.kernels.random import truncated_gamma
 from pymc_hmm_overfit.kernels.simd import Lanes, lanes_for, load, store
 

@@ -11,13 +11,11 @@ from scipy.special import gammaln, ndtr
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.families.base import Traits, Variables
 from pymc_hmm_overfit.families.scales import measure_scales
-from pymc_hmm_overfit.kernels import simd
-from pymc_hmm_overfit.kernels.jit import kernel, subroutine
+from pymc_hmm_overfit.kernels.jit import subroutine
+from pymc_hmm_overfit.kernels.laws import normal_table, weighted_moments
 from pymc_hmm_overfit.kernels.random import truncated_gamma
-from pymc_hmm_overfit.kernels.simd import Lanes, lanes_for, load, store
+from pymc_hmm_overfit.kernels.simd import Lanes, lanes_for
 from pymc_hmm_overfit.series import Series
-
-LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 
 
 class _Hyperparameters(NamedTuple):
@@ -52,15 +50,10 @@ class Normal(_Hyperparameters):
         return np.repeat([[self.mu_mean], [sigma]], n_states, axis=1)
 
     def log_emission(self, theta: Floats, y: Floats, out: Floats, lanes: Lanes) -> None:
-        zero, one = simd.full(lanes, 0.0), simd.full(lanes, 1.0)
-        mu, sigma = load(theta, 0, zero), load(theta, 1, one)
-        peak, rate = zero - LOG_ROOT_TWO_PI - simd.log(sigma), np.sqrt(0.5) / sigma
-        for t in range(len(y)):
-            distance = (y[t, 0] - mu) * rate
-            store(out, t, zero if np.isnan(y[t, 0]) else peak - distance * distance)
+        normal_table(theta, y, out, lanes)
 
     def draw(self, rng: Generator, theta: Floats, y: Floats, weights: Floats, lanes: Lanes) -> None:
-        moments = _moments(y, weights, lanes)
+        moments = weighted_moments(y, weights, lanes)
         for j in range(theta.shape[1]):
             count, mean, squares = moments[0, j], moments[1, j], moments[2, j]
             theta[0, j] = draw_mu(rng, self, count, mean, theta[1, j])
@@ -69,7 +62,7 @@ class Normal(_Hyperparameters):
                 theta[1, j] = draw_sigma(rng, self, count, squares)
 
     def estimate(self, theta: Floats, y: Floats, weights: Floats) -> tuple[Floats, float]:
-        count, mean, squares = _moments(y, weights, lanes_for(weights.shape[1]))
+        count, mean, squares = weighted_moments(y, weights, lanes_for(weights.shape[1]))
         shape = self.variance_shape + count / 2
         variance = self.sigma**2 or (self.variance_scale + squares / 2) / shape
         prior_share = 1 / (1 + count * self.mu_sd**2 / variance)
@@ -137,35 +130,3 @@ def draw_sigma(rng: Generator, prior: Any, count: float, squares: float) -> floa
     scale = prior.variance_scale + squares / 2
     shape = prior.variance_shape + count / 2
     return np.sqrt(scale / truncated_gamma(rng, shape, scale / prior.sigma_floor**2))
-
-
-@kernel
-def weighted_totals(y: Floats, weights: Floats, lanes: Lanes) -> Floats:
-    """Return each state's weighted count and sum of the observed values, as (2, state)."""
-    zero = count = total = simd.full(lanes, 0.0)
-    for t in range(len(y)):
-        if not np.isnan(y[t, 0]):
-            weight = load(weights, t, zero)
-            count += weight
-            total += weight * y[t, 0]
-    totals = np.empty((2, weights.shape[1]))
-    store(totals, 0, count)
-    store(totals, 1, total)
-    return totals
-
-
-@kernel
-def _moments(y: Floats, weights: Floats, lanes: Lanes) -> Floats:
-    """Return each state's count, mean and sum of squares; a second pass avoids cancellation."""
-    totals = weighted_totals(y, weights, lanes)
-    zero = squares = simd.full(lanes, 0.0)
-    count = load(totals, 0, zero)
-    mean = load(totals, 1, zero) / simd.maximum(count, 1e-300)
-    for t in range(len(y)):
-        if not np.isnan(y[t, 0]):
-            squares += load(weights, t, zero) * (y[t, 0] - mean) * (y[t, 0] - mean)
-    moments = np.empty((3, weights.shape[1]))
-    store(moments, 0, count)
-    store(moments, 1, mean)
-    store(moments, 2, squares)
-    return moments

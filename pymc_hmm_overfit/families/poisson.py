@@ -1,6 +1,5 @@
 """Poisson emissions, with a rate for each state."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -11,14 +10,11 @@ from scipy.special import gammaln, pdtr
 
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.families.base import Traits, Variables
-from pymc_hmm_overfit.families.normal import weighted_totals
-from pymc_hmm_overfit.kernels import simd
+from pymc_hmm_overfit.kernels.laws import poisson_table, weighted_totals
 from pymc_hmm_overfit.kernels.random import log_gamma_variate
-from pymc_hmm_overfit.kernels.simd import Lanes, lanes_for, load, store
+from pymc_hmm_overfit.kernels.simd import Lanes, lanes_for
 from pymc_hmm_overfit.series import Series
 from pymc_hmm_overfit.validation import check_counts
-
-_LOG_FACTORIALS = gammaln(np.arange(1, 1025))
 
 
 class _Hyperparameters(NamedTuple):
@@ -43,16 +39,7 @@ class Poisson(_Hyperparameters):
         return np.full((1, n_states), self.mu_shape / self.mu_rate)
 
     def log_emission(self, theta: Floats, y: Floats, out: Floats, lanes: Lanes) -> None:
-        zero, mu = simd.full(lanes, 0.0), load(theta, 0, simd.full(lanes, 1.0))
-        log_mu = simd.log(mu)
-        for t in range(len(y)):
-            count = y[t, 0]
-            if count > 0:
-                small = count < len(_LOG_FACTORIALS)
-                log_factorial = _LOG_FACTORIALS[int(count)] if small else math.lgamma(count + 1)
-                store(out, t, count * log_mu - mu - log_factorial)
-            else:
-                store(out, t, zero - mu if count == 0 else zero)
+        poisson_table(theta, y, out, lanes)
 
     def draw(self, rng: Generator, theta: Floats, y: Floats, weights: Floats, lanes: Lanes) -> None:
         totals = weighted_totals(y, weights, lanes)

@@ -1,7 +1,5 @@
 """One call from a series to its posterior."""
 
-import os
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +12,9 @@ from pymc_hmm_overfit.fitting.model import model_for, read_problem
 from pymc_hmm_overfit.fitting.samplers.gibbs import GibbsChain, Settings, run_chains, sliced
 from pymc_hmm_overfit.fitting.samplers.sweeps import Position, target_of
 from pymc_hmm_overfit.fitting.samplers.tempering import TemperedChain
-from pymc_hmm_overfit.posterior.convergence import ConvergenceWarning, convergence_problems
+from pymc_hmm_overfit.kernels.jit import available_cores
+from pymc_hmm_overfit.limits import check_result_size
+from pymc_hmm_overfit.posterior.convergence import record_problems, warns_of_problems
 from pymc_hmm_overfit.posterior.draws import read_draws
 from pymc_hmm_overfit.posterior.problem import Problem
 from pymc_hmm_overfit.posterior.relabel import relabel
@@ -24,6 +24,7 @@ SAMPLERS = ("auto", "gibbs", "nuts", "tempering")
 _SWEEPS_BEFORE_NUTS = 200
 
 
+@warns_of_problems
 def fit(
     y: Any,
     *,
@@ -128,7 +129,7 @@ def read_settings(
     if thin is None:
         slow = problem.overfitted or problem.family.traits.nonparametric
         thin = 3 if slow and sampler != "tempering" else 1
-    cores = (os.cpu_count() or 1) if cores is None else check_count("cores", cores)
+    cores = available_cores() if cores is None else check_count("cores", cores)
     return Settings(
         check_count("draws", draws),
         check_count("tune", tune, 0),
@@ -149,6 +150,8 @@ def sample(
     check_choice("sampler", sampler, SAMPLERS)
     if sampler == "tempering":
         _check_can_temper(problem)
+    n_parameters = problem.family.start(problem.n_states).size + problem.n_states**2
+    check_result_size(len(starts) * settings.draws, n_parameters, itemsize=8)
     target, kind = target_of(problem), TemperedChain if sampler == "tempering" else GibbsChain
     sweeps = settings
     if sampler == "nuts":
@@ -163,8 +166,7 @@ def sample(
 
     if not problem.overfitted and problem.transition_prior.exchangeable:
         idata = relabel(idata)
-    if problems := convergence_problems(idata):
-        warnings.warn(" ".join(problems), ConvergenceWarning, stacklevel=3)
+    record_problems(idata)
     return idata
 
 
@@ -213,7 +215,5 @@ def _continue_with_nuts(
     variables = {name: (dims, posterior[name].values) for name, (dims, _) in starts[0].items()}
     idata = _result(problem, variables, sampled["sample_stats"].to_dataset().drop_attrs())
     draws = read_draws(idata)
-    idata["sample_stats"]["loglik"] = draws.per_draw(
-        [*map(draws.log_likelihood, range(len(draws)))]
-    )
+    idata["sample_stats"]["loglik"] = draws.per_draw(draws.log_likelihoods())
     return idata

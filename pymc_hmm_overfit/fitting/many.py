@@ -1,60 +1,37 @@
-"""Many independent fits, on any executor, with one failure costing no other result."""
+"""A model of its own for each of many series."""
 
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Executor, as_completed
+import copy
+import inspect
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
 from functools import partial
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from rich.console import Console
-from rich.progress import track
 
 from pymc_hmm_overfit.fitting.fit import fit
+from pymc_hmm_overfit.fitting.jobs import Job, failures, run_jobs, warn_once
+from pymc_hmm_overfit.posterior.convergence import ConvergenceWarning, recorded_problems
 
 
-def _outcome(job: Callable[[], Any]) -> Any:
-    try:
-        return job()
-    except Exception as error:
-        return error
+def fit_quietly(y: Any, rng: np.random.Generator, options: dict[str, Any]) -> xr.DataTree:
+    """Fit without a warning, which a worker would swallow, and the same way at each attempt."""
+    return inspect.unwrap(fit)(y, random_seed=copy.deepcopy(rng), progressbar=False, **options)
 
 
-def run_jobs(
-    jobs: Sequence[Callable[[], Any]], executor: Executor | None, progressbar: bool
-) -> list[Any]:
-    """Return each job's result, or the exception that it raised, in the order of the jobs."""
-    results: list[Any] = [None] * len(jobs)
-    futures = {executor.submit(job): i for i, job in enumerate(jobs)} if executor else {}
-    finished: Iterable[tuple[int, Any]] = (
-        ((futures[future], future.result) for future in as_completed(futures))
-        if executor
-        else enumerate(jobs)
-    )
-    try:
-        for i, job in track(
-            finished, "Fitting", len(jobs), console=Console(stderr=True), disable=not progressbar
-        ):
-            results[i] = _outcome(job)
-    finally:
-        for future in futures:
-            future.cancel()
-    return results
-
-
-def warn_of_failures(results: Mapping[Any, Any]) -> None:
-    """Warn once, naming the first job that raised."""
-    if failed := {key: error for key, error in results.items() if isinstance(error, Exception)}:
-        key, error = next(iter(failed.items()))
-        message = f"{len(failed)} of {len(results)} fits failed. The first was {key!r}: {error}"
-        warnings.warn(message, stacklevel=3)
+def checked_options(options: dict[str, Any], executor: Executor | None) -> dict[str, Any]:
+    """Refuse at once the arguments that every fit would refuse, and leave one core to each."""
+    inspect.signature(fit).bind(None, **options)
+    return {"cores": 1 if executor else None} | options
 
 
 def fit_many(
     series: Iterable[Any] | Mapping[Any, Any],
     *,
     executor: Executor | None = None,
+    checkpoint: str | PathLike[str] | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
     **options: Any,
@@ -66,6 +43,10 @@ def fit_many(
     series : list or dict of series, or a DataFrame with one in each column
     executor : concurrent.futures.Executor, optional
         Where the fits run; by default, here and one after another. It does not affect the draws.
+        For Dask, pass ``client.get_executor()``.
+    checkpoint : path, optional
+        A folder in which each result is saved as it arrives. A call with the same data, options
+        and seed reads those back, and fits only the rest.
     random_seed : int or numpy.random.Generator, optional
     progressbar : bool
     **options
@@ -74,8 +55,8 @@ def fit_many(
     Returns
     -------
     list or dict
-        For each series its result, or the exception that its fit raised, of which there is one
-        warning.
+        For each series its result, or the exception that its fit raised. There is one warning
+        for all failures, and one for all fits that have not converged.
 
     Examples
     --------
@@ -86,12 +67,20 @@ def fit_many(
     """
     named = hasattr(series, "items")
     data = dict(series.items() if hasattr(series, "items") else enumerate(series))
-    options = {"cores": 1 if executor else None} | options
+    inputs, options = (
+        options | {"seed": copy.deepcopy(random_seed)},
+        checked_options(options, executor),
+    )
     streams = np.random.default_rng(random_seed).spawn(len(data))
-    jobs = [
-        partial(fit, y, random_seed=stream, progressbar=False, **options)
-        for y, stream in zip(data.values(), streams, strict=True)
-    ]
-    results = dict(zip(data, run_jobs(jobs, executor, progressbar), strict=True))
-    warn_of_failures(results)
+    jobs = {
+        key: Job(partial(fit_quietly, y, streams[i], options), inputs | {"y": y, "position": i})
+        for i, (key, y) in enumerate(data.items())
+    }
+    results = run_jobs(jobs, executor, checkpoint, progressbar)
+    failed = failures(results)
+    problems = {
+        key: recorded_problems(idata) for key, idata in results.items() if key not in failed
+    }
+    warn_once(failed, len(jobs), "failed")
+    warn_once(problems, len(jobs), "have not converged", ConvergenceWarning)
     return results if named else list(results.values())

@@ -9,7 +9,6 @@ import xarray as xr
 
 from pymc_hmm_overfit.distributions.hidden_markov import HiddenMarkov
 from pymc_hmm_overfit.families import FAMILIES, family_for, tunable
-from pymc_hmm_overfit.limits import check_size
 from pymc_hmm_overfit.posterior.problem import INITIAL_LAWS, Problem
 from pymc_hmm_overfit.priors.transition import (
     TransitionPrior,
@@ -41,9 +40,12 @@ def read_problem(
     check_count("max_states" if overfitted else "n_states", n_states)
     traits = FAMILIES[emission].traits
     series = read_series(
-        y, lengths, multivariate=traits.multivariate, categorical=traits.categorical
+        y,
+        lengths,
+        multivariate=traits.multivariate,
+        categorical=traits.categorical,
+        n_states=n_states,
     )
-    check_size(n_states, len(series.values))
     if series.observed.any() and np.nanmin(series.values) == np.nanmax(series.values):
         raise ValueError("The data are constant, so there are no states to tell apart.")
     if initial == "auto":

@@ -14,6 +14,7 @@ from pymc_hmm_overfit.fitting.fit import read_settings, sample
 from pymc_hmm_overfit.fitting.samplers.gibbs import Settings
 from pymc_hmm_overfit.fitting.samplers.starts import position_from_states
 from pymc_hmm_overfit.fitting.samplers.sweeps import target_of
+from pymc_hmm_overfit.posterior.convergence import warns_of_problems
 from pymc_hmm_overfit.posterior.draws import read_draws
 from pymc_hmm_overfit.posterior.emissions import FamilyEmissions
 from pymc_hmm_overfit.posterior.order import TooFewStatesWarning, as_dataset, crowding
@@ -24,6 +25,7 @@ from pymc_hmm_overfit.priors.transition import read_transition_prior
 from pymc_hmm_overfit.validation import check_count
 
 
+@warns_of_problems
 def reduce(
     idata: xr.DataTree,
     order: int | None = None,
@@ -65,8 +67,8 @@ def reduce(
     Examples
     --------
     >>> idata = ph.fit(ph.datasets.load_nile(), emission="normal", max_states=4, random_seed=1)
-    >>> ph.reduce(idata, random_seed=1).posterior["mu"].mean(["chain", "draw"]).round(-2).values
-    array([ 900., 1100.])
+    >>> ph.reduce(idata, random_seed=1).posterior["mu"].mean(["chain", "draw"]).round(-1).values
+    array([ 850., 1100.])
     """
     record = read_draws(idata, model, var_name)
     problem = problem_like(record)
@@ -85,7 +87,7 @@ def reduce(
     if order is None:
         order = search.order
         if advice := crowding(probability):
-            warnings.warn(advice, TooFewStatesWarning, stacklevel=2)
+            warnings.warn(advice, TooFewStatesWarning, stacklevel=3)
     if transition_prior is not None:
         problem = replace(problem, transition_prior=read_transition_prior(transition_prior, order))
     result = refit(

@@ -1,10 +1,11 @@
 """Simulate from a known model, fit, and measure: the experiment of Gassiat and Rousseau."""
 
+import copy
 import itertools
-import warnings
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from functools import partial
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -13,31 +14,30 @@ from numpy.random import Generator
 from pytensor.tensor import TensorVariable
 
 from pymc_hmm_overfit.arrays import Floats
-from pymc_hmm_overfit.fitting.fit import fit
-from pymc_hmm_overfit.fitting.many import run_jobs, warn_of_failures
-from pymc_hmm_overfit.posterior.convergence import ConvergenceWarning, convergence_problems
-from pymc_hmm_overfit.posterior.draws import read_dist
-from pymc_hmm_overfit.posterior.order import TooFewStatesWarning, order_posterior
+from pymc_hmm_overfit.fitting.jobs import Job, failures, run_jobs, warn_once
+from pymc_hmm_overfit.fitting.many import checked_options, fit_quietly
+from pymc_hmm_overfit.posterior.convergence import recorded_problems
+from pymc_hmm_overfit.posterior.draws import read_dist, read_draws
+from pymc_hmm_overfit.posterior.order import METHODS, orders_of
 from pymc_hmm_overfit.posterior.risk import marginal_risk, simulate_stationary
 from pymc_hmm_overfit.validation import check_choice, check_count
 
 
 def _replicate(
     y: Floats,
+    rng: Generator,
+    options: dict[str, Any],
     truth: TensorVariable,
     length: int,
     method: str,
-    rng: Generator,
-    options: dict[str, Any],
-) -> xr.Dataset:
-    with warnings.catch_warnings():  # the result itself shows both
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.simplefilter("ignore", TooFewStatesWarning)
-        idata = fit(y, random_seed=rng, progressbar=False, **options)
-        probability = order_posterior(idata, method)["probability"]
-    risk = marginal_risk(idata, truth, length).mean()
-    converged = not convergence_problems(idata)
-    return xr.Dataset({"risk": risk, "probability": probability, "converged": converged})
+) -> xr.DataTree:
+    idata = fit_quietly(y, rng, options)
+    measures = {
+        "risk": marginal_risk(idata, truth, length).mean(),
+        "probability": orders_of(read_draws(idata), method)["probability"],
+        "converged": not recorded_problems(idata),
+    }
+    return xr.DataTree(xr.Dataset(measures))
 
 
 def simulation_study(
@@ -48,6 +48,7 @@ def simulation_study(
     length: int = 2,
     method: str = "merge",
     executor: Executor | None = None,
+    checkpoint: str | PathLike[str] | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
     **options: Any,
@@ -66,7 +67,7 @@ def simulation_study(
         As for :func:`marginal_risk`.
     method : str
         As for :func:`order_posterior`.
-    executor, random_seed, progressbar : optional
+    executor, checkpoint, random_seed, progressbar : optional
         As for :func:`fit_many`.
     **options
         Passed to :func:`fit`.
@@ -87,25 +88,26 @@ def simulation_study(
     array([[2, 2],
            [2, 2]])
     """
-    check_choice("method", method, ("merge", "regimes", "threshold"))
+    check_choice("method", method, METHODS)
     sizes = [check_count("sizes", size) for size in np.atleast_1d(sizes)]
     cells = list(itertools.product(sizes, range(check_count("replicates", replicates))))
-    record, options = read_dist("truth", truth), {"cores": 1 if executor else None} | options
-    jobs = [
-        partial(
-            _replicate, simulate_stationary(record, size, rng), truth, length, method, rng, options
-        )
-        for (size, _), rng in zip(
-            cells, np.random.default_rng(random_seed).spawn(len(cells)), strict=True
-        )
-    ]
-    results = dict(zip(cells, run_jobs(jobs, executor, progressbar), strict=True))
-    finished = [result for result in results.values() if not isinstance(result, Exception)]
+    measures = {"truth": truth, "length": length, "method": method}
+    inputs = options | measures | {"seed": copy.deepcopy(random_seed)}
+    record, options, jobs = read_dist("truth", truth), checked_options(options, executor), {}
+    entropy = int(np.random.default_rng(random_seed).integers(2**63))
+    for size, replicate in cells:  # a cell keeps its series when the study grows
+        rng = np.random.default_rng([entropy, size, replicate])
+        run = partial(_replicate, simulate_stationary(record, size, rng), rng, options, **measures)
+        jobs[size, replicate] = Job(run, inputs | {"size": size, "replicate": replicate})
+
+    results = run_jobs(jobs, executor, checkpoint, progressbar)
+    failed = failures(results)
+    finished = {cell: tree.to_dataset() for cell, tree in results.items() if cell not in failed}
     if not finished:
-        raise results[cells[0]]
-    warn_of_failures(results)
-    blank = xr.full_like(finished[0], np.nan, dtype=float).assign(converged=False)
-    parts = [blank if isinstance(result, Exception) else result for result in results.values()]
+        raise failed[cells[0]]
+    warn_once(failed, len(jobs), "failed")
+    blank = xr.full_like(next(iter(finished.values())), np.nan, dtype=float).assign(converged=False)
+    parts = [finished.get(cell, blank) for cell in cells]
     rows = [parts[i : i + replicates] for i in range(0, len(parts), replicates)]
     study = xr.combine_nested(rows, ["n", "replicate"], data_vars="all")
     return study.assign_coords(n=sizes, replicate=np.arange(replicates))

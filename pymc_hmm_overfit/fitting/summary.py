@@ -2,7 +2,6 @@
 
 import html
 import textwrap
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +14,9 @@ from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.fitting.fit import read_settings
 from pymc_hmm_overfit.fitting.reduce import refit
 from pymc_hmm_overfit.posterior.convergence import (
-    ConvergenceWarning,
     convergence_table,
     problems_in,
+    recorded_problems,
 )
 from pymc_hmm_overfit.posterior.draws import read_draws
 from pymc_hmm_overfit.posterior.emissions import FamilyEmissions
@@ -191,10 +190,9 @@ def summary(
             notes += filter(None, [crowding(probability)])
         if problem is not None and problem.transition_prior.exchangeable:
             settings = read_settings(problem, "auto", 500, 250, 1, None, False)
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                reduced = refit(problem, search, best, "auto", settings, chains=4, random_seed=0)
+            reduced = refit(problem, search, best, "auto", settings, chains=4, random_seed=0)
             shown = read_draws(reduced)
-            if problems_in(convergence_table(shown, reduced), reduced):
+            if recorded_problems(reduced):
                 notes.append(
                     "The states shown come from a short run that has not settled: use `reduce`."
                 )

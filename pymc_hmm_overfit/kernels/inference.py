@@ -73,20 +73,22 @@ def run_filter(
 
 
 @subroutine
-def _smooth(
+def smooth(
     transition: Floats, bounds: Ints, work: Floats, in_logs: bool, lanes: Lanes
-) -> tuple[Floats, Floats, Floats]:
-    predicted, emission = work[0], work[1]
-    smoothed = np.empty(predicted.shape)
+) -> tuple[Floats, Floats]:
+    """Follow ``run_filter``: leave the smoothed probabilities in ``work[0]``.
+
+    Returns the log-likelihood's derivatives in the transitions and in the initial law.
+    """
     d_transition, d_initial = np.zeros(transition.shape), np.zeros(transition.shape[1])
     reverse = swap_last_axes(logarithm(transition) if in_logs else transition)
+    arrays = (work[0], work[1], d_transition, d_initial, lanes)
     for s in range(len(bounds) - 1):
-        arrays = (predicted, emission, smoothed, d_transition, d_initial, lanes)
         if in_logs:
             log_space.backward(reverse, bounds[s], bounds[s + 1], *arrays)
         else:
             scaled.backward(reverse, bounds[s], bounds[s + 1], *arrays)
-    return smoothed, d_transition, d_initial
+    return d_transition, d_initial
 
 
 @kernel
@@ -104,18 +106,5 @@ def forward_backward(
     total, in_logs = run_filter(log_emission, transition, initial, bounds, work, lanes)
     if not np.isfinite(total):
         return total, np.zeros(log_emission.shape), np.zeros(transition.shape), np.zeros(n_states)
-    smoothed, d_transition, d_initial = _smooth(transition, bounds, work, in_logs, lanes)
-    return total, smoothed, d_transition, d_initial
-
-
-@kernel
-def held_out_log_weights(
-    log_emission: Floats, transition: Floats, initial: Floats, bounds: Ints, lanes: Lanes
-) -> Floats:
-    """Return log P(state t | all data but step t) as (time, state), up to a constant per step."""
-    n_steps, n_states = log_emission.shape
-    work = np.empty((2, n_steps, n_states))
-    if not np.isfinite(_filter_in_logs(log_emission, transition, initial, bounds, work, lanes)):
-        raise ValueError("The data are impossible under these parameters.")
-    _smooth(transition, bounds, work, True, lanes)
-    return work[0] + work[1]
+    d_transition, d_initial = smooth(transition, bounds, work, in_logs, lanes)
+    return total, work[0], d_transition, d_initial

@@ -52,3 +52,8 @@ def compile_method(template: Callable[..., Any]) -> None:
     @wraps(template)
     def resolve(self: Any, *_: Any) -> Any:
         return getattr(self.instance_class, name)
+
+
+def available_cores() -> int:
+    """Return how many threads should run kernels: Numba's setting, by default all that may."""
+    return numba.config.NUMBA_NUM_THREADS

@@ -9,7 +9,7 @@ from pymc_hmm_overfit.kernels.simd import Lanes, Vector, load, store
 
 # The derivative at a forbidden transition can exceed any double. Capped, it still multiplies to
 # zero in the chain rule, where infinity would give NaN.
-_LARGEST_LOG_DERIVATIVE = 690.0
+LARGEST_LOG_DERIVATIVE = 690.0
 
 
 @inline
@@ -64,14 +64,14 @@ def backward(
     stop: int,
     predicted: Floats,
     emission: Floats,
-    smoothed: Floats,
     d_transition: Floats,
     d_initial: Floats,
     lanes: Lanes,
 ) -> None:
     """Smooth one filtered sequence, and add its log-likelihood's derivatives to the ``d_`` arrays.
 
-    Leaves the backward messages in ``emission``.
+    The smoothed probabilities take the place of ``predicted``. ``emission`` receives the log
+    weights of the states given all data but the step's own.
     """
     zero, nowhere = simd.full(lanes, 0.0), simd.full(lanes, -np.inf)
     varying = len(log_reverse) > 1
@@ -80,8 +80,9 @@ def backward(
     future = simd.full(lanes, -np.log(simd.total(simd.exp(last))))
     for t in range(stop - 1, start - 1, -1):
         onward = load(emission, t, nowhere) + future
-        store(smoothed, t, simd.exp(load(predicted, t, nowhere) + onward))
-        store(emission, t, future)
+        ahead = load(predicted, t, nowhere)
+        store(predicted, t, simd.exp(ahead + onward))
+        store(emission, t, ahead + future)
         if t == start:
             store(d_initial, (), load(d_initial, (), zero) + _derivative(onward))
             return
@@ -95,4 +96,4 @@ def backward(
 
 @inline
 def _derivative(logarithm: Vector) -> Vector:
-    return simd.exp(simd.minimum(_LARGEST_LOG_DERIVATIVE, logarithm))
+    return simd.exp(simd.minimum(LARGEST_LOG_DERIVATIVE, logarithm))

@@ -46,14 +46,15 @@ def sample_path(
                     weights[i] = a + b if in_logs else np.log(a * b)
                     if t < last:
                         weights[i] += np.log(transition[step, i, state])
-                store(weights, (), _relative(load(weights, (), simd.full(lanes, -np.inf))))
+                store(weights, (), relative(load(weights, (), simd.full(lanes, -np.inf))))
                 state = pick(weights, uniforms[t])
             states[t] = state
     return total
 
 
 @inline
-def _relative(log_weights: simd.Vector) -> simd.Vector:
+def relative(log_weights: simd.Vector) -> simd.Vector:
+    """Return the weights over the largest of them."""
     return simd.exp(log_weights - simd.largest(log_weights))
 
 

@@ -1,7 +1,7 @@
 """The fast form of the recursions: plain probabilities, rescaled when they grow small.
 
 An emission below 1e-170 of its step's best counts as zero. That is exact to rounding as long as
-every state stays reachable with weight above ``_SMALLEST_WEIGHT``, for the paths that were dropped
+every state stays reachable with weight above ``SMALLEST_WEIGHT``, for the paths that were dropped
 are then outweighed by at least 1e30. ``forward`` checks this, and gives up where it fails.
 """
 
@@ -13,7 +13,7 @@ from pymc_hmm_overfit.kernels.jit import inline, subroutine
 from pymc_hmm_overfit.kernels.simd import Lanes, load, store
 
 _RESCALE_BELOW = 1e-20
-_SMALLEST_WEIGHT = 1e-70
+SMALLEST_WEIGHT = 1e-70
 _BLOCK = 64
 
 
@@ -41,7 +41,7 @@ def forward(
     for t in range(start, stop):
         if t > start:
             ahead = simd.vecmat(weight, transition, t * varying)
-            if simd.any_above(_SMALLEST_WEIGHT - (ahead + spare_lanes), 0.0):
+            if simd.any_above(SMALLEST_WEIGHT - (ahead + spare_lanes), 0.0):
                 return np.nan
         log_density = load(log_emission, t, nowhere)
         best = simd.largest(log_density)
@@ -50,7 +50,7 @@ def forward(
         weight = ahead * density
         if not simd.any_above(weight, _RESCALE_BELOW):
             mass = simd.total(weight)
-            if not mass > _SMALLEST_WEIGHT:
+            if not mass > SMALLEST_WEIGHT:
                 return np.nan
             log_scale += np.log(mass)
             density *= 1 / mass
@@ -67,14 +67,14 @@ def backward(
     stop: int,
     predicted: Floats,
     emission: Floats,
-    smoothed: Floats,
     d_transition: Floats,
     d_initial: Floats,
     lanes: Lanes,
 ) -> None:
     """Smooth one filtered sequence, and add its log-likelihood's derivatives to the ``d_`` arrays.
 
-    ``reverse`` is ``transition`` with its last two axes swapped.
+    ``reverse`` is ``transition`` with its last two axes swapped. The smoothed probabilities take
+    the place of ``predicted``.
     """
     zero = simd.full(lanes, 0.0)
     varying = len(reverse) > 1
@@ -86,7 +86,7 @@ def backward(
     for t in range(stop - 1, start, -1):
         probability = ahead * onward
         ahead, density = load(predicted, t - 1, zero), load(emission, t - 1, zero)
-        store(smoothed, t, probability)
+        store(predicted, t, probability)
         store(before, pending, ahead * density)
         store(after, pending, onward)
         onward = density * simd.vecmat(onward, reverse, t * varying)
@@ -94,7 +94,7 @@ def backward(
         if pending == block or t == start + 1:
             _add_outer_products(d_transition, t * varying, before, after, pending, lanes)
             pending = 0
-    store(smoothed, start, ahead * onward)
+    store(predicted, start, ahead * onward)
     store(d_initial, (), load(d_initial, (), zero) + onward)
 
 

@@ -16,10 +16,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-type Lanes = tuple[int, ...]
+from pymc_hmm_overfit.kernels.elementary import emit_exp, emit_log
 
-EXP_CUTOFF = -392.0
-"""``exp`` is zero below this, about 1e-170, which keeps slow subnormal numbers out of products."""
+type Lanes = tuple[int, ...]
 
 _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 _CONTRACT = ("contract",)
@@ -233,42 +232,13 @@ def any_above(_: Any, vector: Any, limit: Any) -> Any:
     return types.boolean(vector, types.float64), generate
 
 
-@intrinsic
-def log(_: Any, vector: Any) -> Any:
-    """Return the logarithm of each lane."""
+def _function(emit: Callable[[Any, Any], Any]) -> Any:
+    @intrinsic
+    def apply(_: Any, vector: Any) -> Any:
+        return vector(vector), lambda _context, builder, _signature, args: emit(builder, args[0])
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, f"llvm.log.v{vector.width}f64", args[0].type, args[0])
-
-    return vector(vector), generate
+    return apply
 
 
-@intrinsic
-def exp(_: Any, vector: Any) -> Any:
-    """Return the exponential of each lane, which must be below 709, to about one rounding."""
-    # Adding this leaves round(x) + 1023, the exponent field of 2 ** round(x), in the low bits.
-    shifter = 2.0**52 + 2.0**51 + 1023
-    log2_head = 0.693145751953125  # few bits, so that its multiples are exact
-    log2_tail = 1.4286068203094173e-06
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def number(value: float) -> Any:
-            return _constant(_DOUBLE, [value] * vector.width)
-
-        def fma(a: Any, b: Any, c: Any) -> Any:
-            return builder.fadd(builder.fmul(a, b, flags=_CONTRACT), c, flags=_CONTRACT)
-
-        x = _larger(builder, number(EXP_CUTOFF), args[0])
-        shifted = fma(x, number(1 / math.log(2)), number(shifter))
-        doublings = builder.fsub(shifted, number(shifter))
-        power = fma(doublings, number(-log2_tail), fma(doublings, number(-log2_head), x))
-        terms = [number(1 / math.factorial(i)) for i in range(13)]
-        while len(terms) > 1:  # Estrin's scheme for the Taylor series
-            paired = [fma(terms[i + 1], power, terms[i]) for i in range(0, len(terms) - 1, 2)]
-            terms, power = paired + terms[2 * len(paired) :], builder.fmul(power, power)
-        shift = _constant(_INT64, [52] * vector.width)
-        scale = builder.bitcast(builder.shl(builder.bitcast(shifted, shift.type), shift), x.type)
-        vanishes = builder.fcmp_ordered("<", args[0], number(EXP_CUTOFF))
-        return builder.select(vanishes, number(0.0), builder.fmul(terms[0], scale))
-
-    return vector(vector), generate
+exp = _function(emit_exp)
+log = _function(emit_log)

@@ -75,16 +75,17 @@ class ForwardBackward(KernelOp):
         return [(), *input_shapes[:3]]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        """Leave ``bounds`` out of differentiation."""
-        return [[True] * 4] * 3 + [[False] * 4]
+        """Differentiate in the first three inputs only."""
+        return [[i < 3] * 4 for i in range(node.nin)]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
         """Reuse this node's own outputs for first derivatives, and the scan for higher ones."""
         used = {i: c for i, c in enumerate(cotangents) if not isinstance(c.type, DisconnectedType)}
+        fixed = [disconnected_type() for _ in inputs[3:]]
         if set(used) == {0}:
-            return [*(used[0] * gradient for gradient in outputs[1:]), disconnected_type()]
+            return [*(used[0] * gradient for gradient in outputs[1:]), *fixed]
         blanks = [x.type() for x in inputs]
         defined = self.definition(*blanks)
         gradients = pt.grad(None, blanks[:3], known_grads={defined[i]: c for i, c in used.items()})
         replacements = dict(zip(blanks, inputs, strict=True))
-        return [*graph_replace(gradients, replacements, strict=False), disconnected_type()]
+        return [*graph_replace(gradients, replacements, strict=False), *fixed]

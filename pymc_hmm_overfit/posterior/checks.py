@@ -6,24 +6,18 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
-from scipy.special import ndtri, softmax
+from scipy.special import ndtri
 
-from pymc_hmm_overfit.arrays import Floats
-from pymc_hmm_overfit.kernels.inference import held_out_log_weights, run_filter
+from pymc_hmm_overfit.arrays import Floats, Ints
+from pymc_hmm_overfit.kernels.batches import HELD_OUT, PREDICTED, log_predictions, probabilities
 from pymc_hmm_overfit.limits import check_result_size
 from pymc_hmm_overfit.posterior.draws import read_draws
 from pymc_hmm_overfit.posterior.model_reader import ModelReader
 from pymc_hmm_overfit.posterior.record import Draws, labelled
-from pymc_hmm_overfit.posterior.states import probabilities_of
 from pymc_hmm_overfit.validation import check_choice
 
 _RESIDUAL_DRAWS = 200
 _SMALLEST_TAIL = 1e-16
-
-
-def _held_out(draws: Draws, draw: int, table: Floats) -> Floats:
-    """Return log weights of the states given all else, which includes the step's known state."""
-    return draws.restricted(held_out_log_weights(*draws.arguments(draw, table)))
 
 
 def pseudo_residuals(
@@ -55,22 +49,20 @@ def pseudo_residuals(
     """
     check_choice("kind", kind, ("forecast", "ordinary"))
     draws = read_draws(idata, model, var_name)
-    y, discrete, which = (
-        draws.series.values,
-        draws.emissions.discrete,
-        draws.spread(_RESIDUAL_DRAWS),
-    )
+    y, discrete = draws.series.values, draws.emissions.discrete
     share = np.random.default_rng(random_seed).random((len(y), 1, *y.shape[1:]))
-    place = np.zeros_like(y)
-    for draw in which:
-        if kind == "forecast":
-            weights = probabilities_of(draws.arguments(draw), "predicted")
-        else:
-            weights = softmax(_held_out(draws, draw, draws.emissions.table(draw)), axis=1)
-        cdf = draws.emissions.cdf(draw, y)
+
+    def places(which: Ints) -> Floats:
+        weights = probabilities(*draws.batch(which), PREDICTED if kind == "forecast" else HELD_OUT)
+        if kind == "ordinary" and draws.known_states is not None:  # a step's known state counts
+            known = draws.known_states >= 0
+            weights[:, known] = np.eye(draws.n_states)[draws.known_states[known]]
+        cdf = draws.emissions.cdf(which, y)
         if discrete.any():
-            cdf = share * cdf + (1 - share) * draws.emissions.cdf(draw, y - discrete)
-        place += np.einsum("tk,tk...->t...", weights, cdf) / len(which)
+            cdf = share * cdf + (1 - share) * draws.emissions.cdf(which, y - discrete)
+        return np.einsum("dtk,dtk...->dt...", weights, cdf)
+
+    place = draws.mean(places, y.shape, draws.spread(_RESIDUAL_DRAWS))
     if (np.isnan(place) & ~np.isnan(y)).any():
         message = "PyMC has no distribution function for an emission, so its residuals are NaN."
         warnings.warn(message, stacklevel=2)
@@ -78,24 +70,15 @@ def pseudo_residuals(
     return labelled(residuals, draws.step_coords | draws.event_coords).rename("residual")
 
 
-def _log_mixture(log_weights: Floats, table: Floats) -> Floats:
-    """Return the log of each row's weighted mean of ``exp(table)``."""
-
-    def log_sum(terms: Floats) -> Floats:
-        terms = np.ascontiguousarray(terms.T)  # NumPy reduces a long axis much faster
-        best = terms.max(axis=0)
-        return best + np.log(np.exp(terms - best).sum(axis=0))
-
-    return log_sum(log_weights + table) - log_sum(log_weights)
-
-
-def _by_sequence(draws: Draws, draw: int) -> Floats:
-    *arrays, lanes = arguments = draws.arguments(draw)
-    work = np.empty((2, *arguments.log_emission.shape))
-    _, in_logs = run_filter(*arrays, work, lanes)
-    with np.errstate(divide="ignore"):
-        steps = _log_mixture(work[0] if in_logs else np.log(work[0]), arguments.log_emission)
-    return np.add.reduceat(steps, draws.series.bounds[:-1])
+def _terms(draws: Draws, which: Ints, by: str) -> Floats:
+    batch = draws.batch(which)
+    if by == "sequence":
+        return np.add.reduceat(log_predictions(*batch, PREDICTED), draws.series.bounds[:-1], axis=1)
+    terms = log_predictions(*batch, HELD_OUT)
+    if draws.known_states is not None:  # only the observation is left out, not its known state
+        known = np.flatnonzero(draws.known_states >= 0)
+        terms[:, known] = batch.tables[:, known, draws.known_states[known]]
+    return terms
 
 
 def compute_log_likelihood(
@@ -137,12 +120,12 @@ def compute_log_likelihood(
     (n_terms,) = map(len, coords.values())
     check_result_size(len(draws), n_terms, itemsize=8)
     terms = np.empty((len(draws), n_terms))
-    for draw in range(len(draws)):
-        if by == "sequence":
-            terms[draw] = _by_sequence(draws, draw)
-        else:
-            table = draws.emissions.table(draw)
-            terms[draw] = _log_mixture(_held_out(draws, draw, table), table)[observed]
+    kept = slice(None) if by == "sequence" or observed.all() else observed
+
+    def fill(_: int, which: Ints) -> None:
+        terms[which] = _terms(draws, which, by)[:, kept]
+
+    draws.visit(fill)
     result = idata.copy()
     others = idata["log_likelihood"].to_dataset() if "log_likelihood" in idata else xr.Dataset()
     others = others.drop_vars([name, *coords], errors="ignore")

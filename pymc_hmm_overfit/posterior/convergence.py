@@ -1,5 +1,8 @@
 """Whether the chains agree, judged on quantities that do not depend on the labels."""
 
+import warnings
+from collections.abc import Callable
+from functools import wraps
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +13,7 @@ from arviz_stats.base import array_stats
 from pymc_hmm_overfit.posterior.draws import read_draws
 from pymc_hmm_overfit.posterior.record import Draws
 
+_PROBLEMS = "convergence_problems"
 _LARGEST_RHAT = 1.05
 _SMALLEST_ESS = 50
 _LARGEST_TRUNCATION = 0.01
@@ -49,7 +53,7 @@ def _label_free(draws: Draws, idata: xr.DataTree) -> dict[str, np.ndarray]:
     if "loglik" in stats:
         log_likelihood = stats["loglik"].transpose("chain", "draw").values.ravel()
     else:
-        log_likelihood = np.array([draws.log_likelihood(draw) for draw in range(len(draws))])
+        log_likelihood = draws.log_likelihoods()
     quantities = {"log-likelihood": log_likelihood}
     complete = draws.series.values[~np.isnan(draws.series.columns).any(axis=1)]
     if draws.emissions.varies or len(complete) == 0:
@@ -112,6 +116,25 @@ def problems_in(table: pd.DataFrame, idata: xr.DataTree) -> list[str]:
     return problems
 
 
-def convergence_problems(idata: xr.DataTree) -> list[str]:
-    """Return what is wrong with a result of ``fit``; nothing if it has converged."""
-    return problems_in(convergence_table(read_draws(idata), idata), idata)
+def record_problems(idata: xr.DataTree) -> None:
+    """Note in a new result of ``fit`` what is wrong with it; nothing if it has converged."""
+    problems = problems_in(convergence_table(read_draws(idata), idata), idata)
+    idata["sample_stats"].attrs[_PROBLEMS] = " ".join(problems)
+
+
+def recorded_problems(idata: xr.DataTree) -> str:
+    """Return the note of ``record_problems``."""
+    return idata["sample_stats"].attrs[_PROBLEMS]
+
+
+def warns_of_problems[**P](function: Callable[P, xr.DataTree]) -> Callable[P, xr.DataTree]:
+    """Turn that note into a warning. ``inspect.unwrap`` gives the function that stays quiet."""
+
+    @wraps(function)
+    def warning_function(*arguments: P.args, **options: P.kwargs) -> xr.DataTree:
+        idata = function(*arguments, **options)
+        if problems := recorded_problems(idata):
+            warnings.warn(problems, ConvergenceWarning, stacklevel=2)
+        return idata
+
+    return warning_function

@@ -15,6 +15,7 @@ from pymc_hmm_overfit.series import as_floats
 
 _N_POINTS = 400
 _MOST_DRAWS = 1000
+_POINTS_AT_ONCE = 200
 
 
 def channel_position(draws: Draws, channel: Any) -> int:
@@ -53,14 +54,22 @@ def densities_of(draws: Draws, values: Any, channel: Any, ci_prob: float | None)
     rows = np.full((len(points), draws.series.columns.shape[1]), np.nan)  # sums the others out
     rows[:, column] = points
     rows = rows.reshape(-1, *draws.series.values.shape[1:])
-    densities = np.exp(draws.emissions.tables_at(draws.spread(_MOST_DRAWS), rows))
-    lower, upper = np.quantile(densities, [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0)
+    which, tail = draws.spread(_MOST_DRAWS), (1 - ci_prob) / 2
+    ranks = np.round(np.array([tail, 1 - tail]) * (len(which) - 1)).astype(int)
+
+    def describe(some_rows: Floats) -> Floats:
+        densities = np.exp(draws.emissions.tables_at(which, some_rows).transpose(1, 2, 0).copy())
+        densities.sort()  # much faster than np.quantile
+        return np.dstack([densities.mean(axis=-1), densities[..., ranks]])
+
+    n_pieces = -(-len(rows) // _POINTS_AT_ONCE)
+    mean, lower, upper = np.concatenate([*map(describe, np.array_split(rows, n_pieces))]).T
     if categories is not None:
         points = categories[points.astype(int)] if values is None else np.ravel(values)
-    parts = {"mean": densities.mean(axis=0), "lower": lower, "upper": upper}
+    parts = {"mean": mean, "lower": lower, "upper": upper}
     coords = draws.state_coords | {"value": points}
     attrs = {"ci_prob": ci_prob, "discrete": int(discrete)}
-    return xr.Dataset({name: labelled(x.T, coords) for name, x in parts.items()}, attrs=attrs)
+    return xr.Dataset({name: labelled(x, coords) for name, x in parts.items()}, attrs=attrs)
 
 
 def emission_density(

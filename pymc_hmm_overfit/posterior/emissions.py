@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
 
 from pymc_hmm_overfit.arrays import Bools, Floats, Ints
@@ -32,8 +33,8 @@ class Emissions(Protocol):
     def table(self, draw: int) -> Floats:
         """Return the data's log densities (time, state)."""
 
-    def cdf(self, draw: int, y: Floats) -> Floats:
-        """Return P(Y <= y) as (time, state, *event), for ``y`` shaped like the data."""
+    def cdf(self, draws: Ints, y: Floats) -> Floats:
+        """Return P(Y <= y) as (draw, time, state, *event), for ``y`` shaped like the data."""
 
     def tables_at(self, draws: Ints, values: Floats) -> Floats:
         """Return log densities (draw, value, state) at ``values`` (value, *event)."""
@@ -77,11 +78,15 @@ class FamilyEmissions:
     def table(self, draw: int) -> Floats:
         return log_emissions(self.family, self.theta[draw], self.y)
 
-    def cdf(self, draw: int, y: Floats) -> Floats:
-        return self.family.cdf(state_rows(self.theta[draw]), y[:, None])
+    def cdf(self, draws: Ints, y: Floats) -> Floats:
+        rows = state_rows(self.theta[draws])[:, None]
+        if not self.family.traits.discrete:
+            return self.family.cdf(rows, y[None, :, None])
+        codes, values = pd.factorize(y, use_na_sentinel=False)  # counts repeat, and are dear
+        return self.family.cdf(rows, values[None, :, None]).take(codes, axis=1)
 
     def tables_at(self, draws: Ints, values: Floats) -> Floats:
-        columns = np.array(values, dtype=float, order="C").reshape(len(values), -1)
+        columns = np.require(values, float, ["C", "W"]).reshape(len(values), -1)
         return log_emissions(self.family, self.theta[draws], columns)
 
     def simulate(self, rng: Generator, draws: Ints, size: int) -> Floats:
@@ -114,8 +119,8 @@ class PermutedEmissions:
     def table(self, draw: int) -> Floats:
         return self.source.table(draw).take(self.permutations[draw], axis=1)
 
-    def cdf(self, draw: int, y: Floats) -> Floats:
-        return self.source.cdf(draw, y).take(self.permutations[draw], axis=1)
+    def cdf(self, draws: Ints, y: Floats) -> Floats:
+        return take_states(self.source.cdf(draws, y), self.permutations[draws], 2)
 
     def tables_at(self, draws: Ints, values: Floats) -> Floats:
         return take_states(self.source.tables_at(draws, values), self.permutations[draws], 2)

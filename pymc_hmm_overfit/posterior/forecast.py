@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.families.categorical import pick_cells
+from pymc_hmm_overfit.kernels.batches import FILTERED, probabilities
 from pymc_hmm_overfit.limits import check_result_size
 from pymc_hmm_overfit.posterior.draws import read_draws
 from pymc_hmm_overfit.posterior.emissions import take_states
@@ -18,7 +19,6 @@ from pymc_hmm_overfit.posterior.future import FutureModel
 from pymc_hmm_overfit.posterior.labels import align
 from pymc_hmm_overfit.posterior.model_reader import ModelReader
 from pymc_hmm_overfit.posterior.record import Draws, labelled
-from pymc_hmm_overfit.posterior.states import probabilities_of
 from pymc_hmm_overfit.validation import check_count
 
 
@@ -67,12 +67,11 @@ def forecast(
     draws, rng = read_draws(idata, model, var_name), np.random.default_rng(random_seed)
     check_result_size(len(draws), check_count("steps", steps), itemsize=8 * (2 + draws.n_states))
     span = draws.series.span(sequence)
-    laws = np.array(
-        [
-            probabilities_of(draws.arguments(i), "filtered")[span.stop - 1].copy()
-            for i in range(len(draws))
-        ]
-    )
+
+    def last_laws(_: int, which: Ints) -> Floats:
+        return probabilities(*draws.batch(which), FILTERED)[:, span.stop - 1].copy()
+
+    laws = np.concatenate(draws.visit(last_laws))
     if draws.emissions.varies or callable(draws.transitions) or future or lags:
         if draws.problem is not None:
             raise ValueError(

@@ -11,7 +11,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from pymc_hmm_overfit.arrays import Floats, Ints
-from pymc_hmm_overfit.kernels.inference import forward_backward
+from pymc_hmm_overfit.kernels.batches import SMOOTHED, probabilities
+from pymc_hmm_overfit.kernels.cells import root_shares
+from pymc_hmm_overfit.kernels.simd import lanes_for
 from pymc_hmm_overfit.posterior.emissions import (
     Emissions,
     FamilyEmissions,
@@ -50,7 +52,7 @@ def _assign(affinity: Floats, movable: Ints) -> Ints:
 
 def _probes(draws: Draws, reference: int) -> Ints:
     """Return steps that are typical of each state of one draw, rare states as much as others."""
-    smoothed = forward_backward(*draws.arguments(reference))[1]
+    smoothed = probabilities(*draws.batch(np.array([reference])), SMOOTHED)[0]
     complete = ~np.isnan(draws.series.columns).any(axis=1)
     usable = complete if complete.any() else draws.series.observed
     cumulative = np.cumsum((smoothed + 1e-12) * usable[:, None], axis=0)
@@ -64,13 +66,11 @@ def _signatures(draws: Draws, which: Ints, probes: Ints) -> Floats:
         tables = np.array([draws.emissions.table(draw)[probes] for draw in which])
     else:
         tables = draws.emissions.tables_at(which, draws.series.values[probes])
-    tables = np.maximum(np.ascontiguousarray(tables.mT), -1e300)
-    occupancy = draws.occupancy[which][..., None] + 1e-100
-    claims = occupancy * np.exp(np.maximum(tables - tables.max(axis=1, keepdims=True), -300))
-    claims /= claims.sum(axis=1, keepdims=True) * len(probes)
-    stay = np.linalg.diagonal(draws.typical_matrices[which])[..., None].clip(0, 1)
-    persistence = _PERSISTENCE_WEIGHT * occupancy * np.concatenate([stay, 1 - stay], axis=-1)
-    return np.sqrt(np.concatenate([claims, persistence], axis=-1))
+    occupancy = draws.occupancy[which] + 1e-100
+    claims = root_shares(tables, occupancy, lanes_for(draws.n_states))
+    stay = np.linalg.diagonal(draws.typical_matrices[which]).clip(0, 1)
+    persistence = _PERSISTENCE_WEIGHT * len(probes) * occupancy * np.array([stay, 1 - stay])
+    return np.concatenate([claims, np.sqrt(persistence).swapaxes(0, 1)], axis=1).mT
 
 
 def align(draws: Draws, sort: bool = False) -> Ints:
@@ -83,7 +83,7 @@ def align(draws: Draws, sort: bool = False) -> Ints:
     if len(movable) < 2:
         return np.tile(np.arange(draws.n_states), (len(draws), 1))
     sample = draws.spread(_N_REFERENCE_DRAWS)
-    best = int(np.argmax([draws.log_likelihood(draw) for draw in sample]))
+    best = draws.log_likelihoods(sample).argmax()
     probes = _probes(draws, sample[best])
     signatures = _signatures(draws, sample, probes)
     reference = signatures[best]
@@ -91,10 +91,10 @@ def align(draws: Draws, sort: bool = False) -> Ints:
         matches = _assign(reference @ signatures.mT, movable)
         reference = take_states(signatures, matches, 1).mean(axis=0)
 
-    batches = draws.batches(reference.size)
-    permutations = np.concatenate(
-        [_assign(reference @ _signatures(draws, batch, probes).mT, movable) for batch in batches]
-    )
+    def match(_: int, which: Ints) -> Ints:
+        return _assign(reference @ _signatures(draws, which, probes).mT, movable)
+
+    permutations = np.concatenate(draws.visit(match, cells=reference.size))
     rows = permutations.astype(np.uint8).view(f"V{draws.n_states}")
     _, firsts, counts = np.unique(rows, return_index=True, return_counts=True)
     if draws.problem is None or (counts.max() >= _SETTLED * len(draws) and not sort):
@@ -136,7 +136,7 @@ def nearest_to_mode(draws: Draws, scale: Callable[[Floats], Floats]) -> Ints:
     draws.require_fixed_emissions("Relabelling by the nearest parameters")
     matrices = scale(draws.matrices("Relabelling by the nearest parameters"))
     parameters = draws.emissions.parameters()
-    mode = np.argmax([draws.log_likelihood(draw) for draw in range(len(draws))])
+    mode = draws.log_likelihoods().argmax()
     candidates = np.array(list(itertools.permutations(range(draws.n_states))))
     nearest, choice = np.full(len(draws), np.inf), np.zeros(len(draws), dtype=int)
     for index, order in enumerate(candidates):

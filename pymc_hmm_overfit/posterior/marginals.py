@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy.linalg import block_diag
 
 from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.families.categorical import pick_cells
+from pymc_hmm_overfit.kernels.cells import gathered
+from pymc_hmm_overfit.kernels.simd import lanes_for
 from pymc_hmm_overfit.posterior.emissions import Emissions
 from pymc_hmm_overfit.posterior.quadrature import grid_through, typical_values
 from pymc_hmm_overfit.posterior.record import Draws
@@ -54,20 +55,6 @@ class Reference:
         return np.array(steps)
 
 
-def _gathered(masses: Floats, weights: Floats, n_cells: int) -> Floats:
-    """Join neighbouring cells of (cell, state), keeping them fine where the states' shares change.
-
-    Joining loses only where the difference of the two laws changes sign inside a cell, and these
-    widths make that loss about equal everywhere.
-    """
-    weighted, ones = masses * weights, np.ones(len(weights))
-    mass = weighted @ ones
-    change = np.abs(np.diff(weighted / (mass[:, None] + 1e-300), axis=0)) @ ones
-    cumulative = np.cumsum(np.cbrt(np.minimum(mass[1:], mass[:-1]) * change**2) + 1e-9 * mass[1:])
-    starts = np.searchsorted(cumulative, np.arange(1, n_cells) / n_cells * cumulative[-1]) + 1
-    return np.add.reduceat(masses, np.unique(np.append(0, starts)), axis=0)
-
-
 def _total_variation(start: Floats, transition: Floats, masses: Floats, length: int) -> float:
     """Sum the absolute probability of every sequence of cells, for a signed starting law."""
     if length == 1:
@@ -78,27 +65,32 @@ def _total_variation(start: Floats, transition: Floats, masses: Floats, length: 
     return sum(_total_variation(row, transition, masses, 2) for row in ahead)
 
 
+def _n_cells(draws: Draws, other: Reference, length: int, effort: Effort) -> int:
+    n_states = max(draws.n_states, len(other.stationary))
+    return effort.cells_per_state[length == 3] * min(n_states + 2, 10)
+
+
 def _by_quadrature(
     draws: Draws, other: Reference, samples: Floats, length: int, effort: Effort
 ) -> Floats:
     n_states = max(draws.n_states, len(other.stationary))
     grid = grid_through(samples, effort.nodes_per_state * n_states, bool(draws.emissions.discrete))
-    n_cells = effort.cells_per_state[length == 3] * min(n_states + 2, 10)
-    theirs, stationary = grid.masses(other.table_at(grid.nodes)), draws.stationary("An L1 distance")
-    transition = block_diag(draws.typical_matrices[0], other.transition)
-    distances = np.empty(len(draws))
-    for batch in draws.batches(len(grid.nodes) * draws.n_states):
-        tables = draws.emissions.tables_at(batch, grid.nodes)
-        for draw, ours in zip(batch, grid.masses(tables), strict=True):
+    n_cells, stationary = _n_cells(draws, other, length, effort), draws.stationary("An L1 distance")
+    (theirs,) = grid.masses(other.table_at(grid.nodes)[None])
+
+    def distances(_: int, which: Ints) -> list[float]:
+        transition, found = np.pad(other.transition, (draws.n_states, 0)), []
+        own_masses = grid.masses(draws.emissions.tables_at(which, grid.nodes))
+        for draw, ours in zip(which, own_masses, strict=True):
             transition[: draws.n_states, : draws.n_states] = draws.typical_matrices[draw]
-            start, masses = (
-                np.append(stationary[draw], -other.stationary),
-                np.hstack([ours, theirs]),
-            )
+            start = np.concatenate([stationary[draw], -other.stationary])
+            masses = np.concatenate([ours, theirs], axis=1)
             if length > 1 and len(masses) > n_cells:
-                masses = _gathered(masses, np.abs(start), n_cells)
-            distances[draw] = _total_variation(start, transition, masses, length)
-    return distances
+                masses = gathered(masses, np.abs(start), n_cells, lanes_for(len(start)))
+            found.append(_total_variation(start, transition, masses, length))
+        return found
+
+    return np.concatenate(draws.visit(distances, cells=len(grid.nodes) * draws.n_states))
 
 
 def _log_densities(tables: Floats, stationary: Floats, transition: Floats) -> Floats:
@@ -122,13 +114,15 @@ def _by_simulation(
     theirs = _log_densities(
         other.table_at(values).reshape(length, size, -1), other.stationary, other.transition
     )
-    stationary, results = draws.stationary("An L1 distance"), []
-    for batch in draws.batches(len(values) * draws.n_states):
-        tables = draws.emissions.tables_at(batch, values).reshape(len(batch), length, size, -1)
-        ours = _log_densities(tables, stationary[batch], draws.typical_matrices[batch])
+    stationary = draws.stationary("An L1 distance")
+
+    def estimates(_: int, which: Ints) -> list[Floats]:
+        tables = draws.emissions.tables_at(which, values).reshape(len(which), length, size, -1)
+        ours = _log_densities(tables, stationary[which], draws.typical_matrices[which])
         terms = -2 * np.expm1(np.minimum(ours - theirs, 0))
-        results.append([terms.mean(axis=1), terms.std(axis=1) / np.sqrt(size)])
-    distances, errors = np.concatenate(results, axis=1)
+        return [terms.mean(axis=1), terms.std(axis=1) / np.sqrt(size)]
+
+    distances, errors = np.hstack(draws.visit(estimates, cells=len(values) * draws.n_states))
     return distances, errors
 
 
@@ -144,7 +138,12 @@ def distances_to(
         samples = np.append(
             typical_values(draws, size), other.observations(np.random.default_rng(0), size)
         )
-        # Ties among continuous values are point masses, as from censoring, which a grid would miss.
-        if ours or np.unique(samples, return_counts=True)[1].max() < size / 1000 + 3:
+        counts = np.unique(samples, return_counts=True)[1]
+        if ours:  # neighbouring cells can be joined only if a law changes smoothly between them
+            ragged = draws.emissions.flexible or draws.categories is not None
+            suits_grid = not ragged or len(counts) <= _n_cells(draws, other, length, effort)
+        else:  # ties are point masses, as from censoring, which a grid would miss
+            suits_grid = int(counts.max()) < size / 1000 + 3
+        if suits_grid:
             return _by_quadrature(draws, other, samples, length, effort), np.zeros(len(draws))
     return _by_simulation(draws, other, rng, length, effort.simulations // length)

@@ -89,9 +89,10 @@ class ModelEmissions:
         parts = [_cdf(component, value) for component in self.components]
         return self.evaluator.at_one_draw(stack_states(parts, self.layout, self._n_event), [y])
 
-    def cdf(self, draw: int, y: Floats) -> Floats:
-        values = self._cdf(draw, np.nan_to_num(y).reshape(self.y.shape))
-        return values.reshape(-1, self.layout.n_states, *self._event)
+    def cdf(self, draws: Ints, y: Floats) -> Floats:
+        filled = np.nan_to_num(y).reshape(self.y.shape)
+        values = [self._cdf(draw, filled) for draw in draws]
+        return np.reshape(values, (len(draws), -1, self.layout.n_states, *self._event))
 
     @cached_property
     def _table_at(self) -> Callable[..., Any]:

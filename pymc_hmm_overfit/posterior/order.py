@@ -12,6 +12,7 @@ from pymc_hmm_overfit.posterior.record import Draws, labelled
 from pymc_hmm_overfit.posterior.search import Search, search_orders
 from pymc_hmm_overfit.validation import check_choice
 
+METHODS = ("merge", "regimes", "threshold")
 _CROWDED = 0.25
 
 
@@ -67,17 +68,22 @@ def order_posterior(
     >>> int(ph.order_posterior(idata)["probability"].idxmax())
     3
     """
-    check_choice("method", method, ("merge", "regimes", "threshold"))
-    draws = read_draws(idata, model, var_name)
-    if method == "threshold":
-        result = _by_threshold(draws, u, c)
-    else:
-        regimes = method == "regimes" or draws.emissions.flexible
-        result = as_dataset(draws, search_orders(draws, regimes))
-        method = "regimes" if regimes else method
+    check_choice("method", method, METHODS)
+    result = orders_of(read_draws(idata, model, var_name), method, u, c)
     if advice := crowding(result["probability"]):
         warnings.warn(advice, TooFewStatesWarning, stacklevel=2)
-    return result.assign_attrs(method=method)
+    return result
+
+
+def orders_of(
+    draws: Draws, method: str, u: str | float = "risk", c: str | float = "sqrt_log_n"
+) -> xr.Dataset:
+    """Do the work of ``order_posterior``."""
+    if method == "threshold":
+        return _by_threshold(draws, u, c).assign_attrs(method=method)
+    method = "regimes" if draws.emissions.flexible else method
+    search = search_orders(draws, regimes=method == "regimes")
+    return as_dataset(draws, search).assign_attrs(method=method)
 
 
 def crowding(probability: xr.DataArray) -> str | None:

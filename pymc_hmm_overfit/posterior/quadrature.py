@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
-from pymc_hmm_overfit.arrays import Floats
+from pymc_hmm_overfit.arrays import Floats, Ints
+from pymc_hmm_overfit.kernels.cells import cell_masses
+from pymc_hmm_overfit.kernels.simd import lanes_for
 from pymc_hmm_overfit.posterior.record import Draws
 
 _GRID_DRAWS = 32
@@ -20,8 +21,8 @@ class Grid(NamedTuple):
     log_widths: Floats
 
     def masses(self, tables: Floats) -> Floats:
-        """Turn log densities at the nodes (..., node, state) into probabilities of their cells."""
-        return softmax(np.clip(tables, -1e300, 1e300) + self.log_widths[:, None], axis=-2)
+        """Turn log densities at the nodes (draw, node, state) into probabilities of their cells."""
+        return cell_masses(tables, self.log_widths, lanes_for(tables.shape[-1]))
 
 
 def grid_through(samples: Floats, n_nodes: int, discrete: bool) -> Grid:
@@ -59,7 +60,8 @@ def expectations(draws: Draws, function: Callable[[Floats], Floats]) -> Floats:
     samples = typical_values(draws, 16 * _NODES_PER_STATE)
     grid = grid_through(samples, _NODES_PER_STATE * draws.n_states, bool(draws.emissions.discrete))
     heights = np.asarray(function(grid.nodes), dtype=float)
-    batches = draws.batches(len(heights) * draws.n_states)
-    return np.concatenate(
-        [heights @ grid.masses(draws.emissions.tables_at(batch, grid.nodes)) for batch in batches]
-    )
+
+    def means(_: int, which: Ints) -> Floats:
+        return heights @ grid.masses(draws.emissions.tables_at(which, grid.nodes))
+
+    return np.concatenate(draws.visit(means, cells=len(heights) * draws.n_states))

@@ -1,8 +1,11 @@
 """The one record of draws that every statistic is computed from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
+from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,24 +13,27 @@ import pandas as pd
 import xarray as xr
 
 from pymc_hmm_overfit.arrays import Floats, Ints
-from pymc_hmm_overfit.kernels.inference import run_filter
+from pymc_hmm_overfit.kernels.batches import log_likelihoods
+from pymc_hmm_overfit.kernels.jit import available_cores
 from pymc_hmm_overfit.kernels.simd import Lanes, lanes_for
 from pymc_hmm_overfit.kernels.stationary import stationary_laws
-from pymc_hmm_overfit.posterior.emissions import Emissions
+from pymc_hmm_overfit.posterior.emissions import Emissions, FamilyEmissions
 from pymc_hmm_overfit.posterior.model_emissions import ModelEmissions
 from pymc_hmm_overfit.posterior.problem import Problem
 from pymc_hmm_overfit.priors.transition import TransitionPrior
 from pymc_hmm_overfit.series import Series
 
-_CELLS_PER_BATCH = 1_000_000
+N_PARTS = 4
+"""Draws are shared out in this many parts on every machine, so that results do not depend on it."""
+_CELLS_PER_BATCH = 200_000
 
 
-class KernelArguments(NamedTuple):
-    """One draw, as the kernels take it."""
+class Batch(NamedTuple):
+    """Some draws, as the kernels of ``batches`` take them."""
 
-    log_emission: Floats
-    transition: Floats
-    initial: Floats
+    tables: Floats  # (draw, time, state)
+    transitions: Floats  # (draw, 1 or time, state, next_state)
+    initials: Floats  # (draw, state)
     bounds: Ints
     lanes: Lanes
 
@@ -123,39 +129,86 @@ class Draws:
                 "with time or between series."
             )
 
-    def restricted(self, table: Floats) -> Floats:
-        """Rule out, at each step whose state is known, all the other states."""
+    def restricted(self, values: Floats) -> Floats:
+        """Rule out the other states at each step of (..., time, state) whose state is known."""
         if self.known_states is None:
-            return table
+            return values
         known = self.known_states[:, None]
-        return np.where((known < 0) | (known == np.arange(self.n_states)), table, -np.inf)
+        return np.where((known < 0) | (known == np.arange(self.n_states)), values, -np.inf)
 
-    def arguments(self, draw: int, table: Floats | None = None) -> KernelArguments:
-        """Return one draw as the kernels take it; ``table`` saves computing its log emissions."""
+    def tables(self, which: Ints) -> Floats:
+        """Return the data's log densities (draw, time, state)."""
+        if isinstance(self.emissions, FamilyEmissions):
+            return self.emissions.tables_at(which, self.series.values)
+        return np.array([self.emissions.table(draw) for draw in which])
+
+    def all_matrices(self, which: Ints) -> Floats:
+        """Return the transitions (draw, 1 or time, state, next_state)."""
         if callable(self.transitions):
-            transition, bounds = self.transitions(draw), self.series.bounds[[0, -1]]
-        else:
-            transition, bounds = self.transitions[draw : draw + 1], self.series.bounds
-        table = self.restricted(self.emissions.table(draw) if table is None else table)
-        return KernelArguments(
-            table, transition, self.initial[draw], bounds, lanes_for(self.n_states)
-        )
+            return np.array([self.transitions(draw) for draw in which])
+        return self.transitions[which][:, None]
 
-    def log_likelihood(self, draw: int) -> float:
-        """Return the log-likelihood of one draw."""
-        *arrays, lanes = self.arguments(draw)
-        return run_filter(*arrays, np.empty((2, *arrays[0].shape)), lanes)[0]
+    def batch(self, which: Ints) -> Batch:
+        """Return these draws as the kernels take them."""
+        bounds = self.series.bounds[[0, -1]] if callable(self.transitions) else self.series.bounds
+        arrays = self.restricted(self.tables(which)), self.all_matrices(which), self.initial[which]
+        return Batch(*arrays, bounds, lanes_for(self.n_states))
+
+    def visit(
+        self, visitor: Callable[[int, Ints], Any], which: Ints | None = None, cells: int = 0
+    ) -> list[Any]:
+        """Return ``visitor(part, draws)`` for small batches that cover ``which``, or all draws.
+
+        Parts run in threads where that is safe. ``cells`` is the size of one draw's arrays, if it
+        is not that of its table.
+        """
+        size = max(1, _CELLS_PER_BATCH // (cells or len(self.series.values) * self.n_states))
+        parts = np.array_split(np.arange(len(self)) if which is None else which, N_PARTS)
+        ended = Event()
+
+        def visit_part(part: int) -> list[Any]:
+            batches = (parts[part][i : i + size] for i in range(0, len(parts[part]), size))
+            return [visitor(part, batch) for batch in batches if not ended.is_set()]
+
+        with ThreadPoolExecutor(self.n_threads) as pool:
+            try:
+                return list(chain.from_iterable(pool.map(visit_part, range(N_PARTS))))
+            finally:
+                ended.set()  # so that Ctrl-C or an error need not wait for the other parts
+
+    def mean(
+        self, values_of: Callable[[Ints], Floats], shape: tuple[int, ...], which: Ints | None = None
+    ) -> Floats:
+        """Average an array (draw, *shape) over the draws, holding only a batch of them at once."""
+        totals = np.zeros((N_PARTS, *shape))
+
+        def add(part: int, some: Ints) -> int:
+            values = values_of(some)
+            totals[part] += values.sum(axis=0) if len(values) > 1 else values[0]
+            return len(values)
+
+        count = sum(self.visit(add, which))
+        return totals.sum(axis=0) / count
+
+    @property
+    def n_threads(self) -> int:
+        """How many threads may work at once. Compiled PyTensor functions allow only one."""
+        safe = isinstance(self.emissions, FamilyEmissions) and not callable(self.transitions)
+        return min(N_PARTS, available_cores()) if safe else 1
+
+    def log_likelihoods(self, which: Ints | None = None) -> Floats:
+        """Return the log-likelihoods (draw,) of these draws, or of all."""
+        return np.concatenate(self.visit(lambda _, some: log_likelihoods(*self.batch(some)), which))
+
+    def best_of(self, count: int) -> int:
+        """Return the number of the draw of highest likelihood, among ``count`` that are tried."""
+        tried = self.spread(count)
+        return int(tried[self.log_likelihoods(tried).argmax()])
 
     def spread(self, count: int) -> Ints:
         """Return the numbers of up to ``count`` draws, evenly spaced through all chains."""
         count = min(count, len(self))
         return ((np.arange(count) + 0.5) * len(self) / count).astype(np.int64)
-
-    def batches(self, cells_per_draw: int) -> Iterator[Ints]:
-        """Yield the numbers of all draws, in batches whose arrays stay small."""
-        size = max(1, _CELLS_PER_BATCH // cells_per_draw)
-        for start in range(0, len(self), size):
-            yield np.arange(start, min(start + size, len(self)))
 
     def per_draw(self, values: Any, coords: dict[str, Any] | None = None) -> xr.DataArray:
         """Label an array (draw, ...) as (chain, draw, ...), where ``coords`` names the rest."""

@@ -1,6 +1,5 @@
 """Merges several draws down to one state, and scores every order on the way."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -91,9 +90,10 @@ def search_orders(draws: Draws, regimes: bool) -> Search:
             fits.append((merger, merger.refine(expected, *_THOROUGH)[0]))
         return max(fits, key=lambda pair: pair[1].score)
 
-    # Compiled PyTensor functions are not thread-safe, and short series spend their time in Python.
-    parallel = draws.problem is not None and len(draws.series.values) >= _STEPS_WORTH_THREADS
-    with ThreadPoolExecutor(min(4, os.cpu_count() or 1) if parallel else 1) as pool:
+    # Short series spend their time in Python, where threads only get in each other's way.
+    long = len(draws.series.values) >= _STEPS_WORTH_THREADS
+    parallel = long and not isinstance(shared, StateParameters)
+    with ThreadPoolExecutor(draws.n_threads if parallel else 1) as pool:
         paths = list(pool.map(descend, merged.flat))
         scores = np.array([[fit.score for fit in path] for path in paths])
         if regimes:  # each draw mixes its own laws, so scores compare only within a path

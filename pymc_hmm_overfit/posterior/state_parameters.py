@@ -34,7 +34,7 @@ class StateParameters:
     @classmethod
     def of(cls, draws: Draws, emissions: ModelEmissions) -> Self | None:
         """Return the refitter, or None if the states are not alike slices of free variables."""
-        best = max(draws.spread(32), key=draws.log_likelihood)
+        best = draws.best_of(32)
         variables = emissions.evaluator.reached(emissions.components)
         # Shared variables stay at the best draw, and the others are overwritten in place.
         current = {rv: values[best : best + 1].copy() for rv, values in variables.items()}

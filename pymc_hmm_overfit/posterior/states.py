@@ -1,52 +1,38 @@
 """Which state the process was in, and for how long it stays."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
-from scipy.special import softmax
 
-from pymc_hmm_overfit.arrays import Floats
-from pymc_hmm_overfit.kernels.inference import forward_backward, run_filter
-from pymc_hmm_overfit.kernels.paths import sample_path, viterbi_path
+from pymc_hmm_overfit.arrays import Floats, Ints
+from pymc_hmm_overfit.kernels.batches import (
+    FILTERED,
+    PREDICTED,
+    SMOOTHED,
+    probabilities,
+    sample_paths,
+    viterbi_paths,
+)
 from pymc_hmm_overfit.limits import check_result_size
 from pymc_hmm_overfit.posterior.draws import read_draws
 from pymc_hmm_overfit.posterior.labels import aligned
-from pymc_hmm_overfit.posterior.record import Draws, KernelArguments, labelled
+from pymc_hmm_overfit.posterior.record import N_PARTS, Batch, Draws, labelled
 from pymc_hmm_overfit.validation import check_choice
 
+_KINDS = {"smoothed": SMOOTHED, "filtered": FILTERED, "predicted": PREDICTED}
 _LEAST_LOG_DENSITY = -1e12
 """In an average over draws, so that one draw's impossibility does not rule a state out."""
 
 
-def probabilities_of(arguments: KernelArguments, kind: str) -> Floats:
-    """Return one draw's smoothed, filtered or predicted probabilities, as (time, state)."""
-    if kind == "smoothed":
-        log_likelihood, probabilities, *_ = forward_backward(*arguments)
-    else:
-        *arrays, lanes = arguments
-        work = np.empty((2, *arguments.log_emission.shape))
-        log_likelihood, in_logs = run_filter(*arrays, work, lanes)
-    if not np.isfinite(log_likelihood):
-        raise ValueError(
-            "The data are impossible under a draw. Is this the model that was sampled?"
-        )
-    if kind == "smoothed":
-        return probabilities
-    if in_logs:
-        return softmax(work[0] + work[1] if kind == "filtered" else work[0], axis=1)
-    weights = work[0] * work[1] if kind == "filtered" else work[0]
-    return weights / (weights @ np.ones((weights.shape[1], 1)))
-
-
 def mean_probabilities(draws: Draws, kind: str) -> xr.DataArray:
-    """Average over draws whose labels are aligned, one draw at a time."""
-    check_choice("kind", kind, ("smoothed", "filtered", "predicted"))
-    total = np.zeros((len(draws.series.values), draws.n_states))
-    for draw in range(len(draws)):
-        total += probabilities_of(draws.arguments(draw), kind)
-    return labelled(total / len(draws), draws.step_coords | draws.state_coords).rename(kind)
+    """Average over draws whose labels are aligned."""
+    check_choice("kind", kind, _KINDS)
+    shape = len(draws.series.values), draws.n_states
+    mean = draws.mean(lambda which: probabilities(*draws.batch(which), _KINDS[kind]), shape)
+    return labelled(mean, draws.step_coords | draws.state_coords).rename(kind)
 
 
 def state_probabilities(
@@ -82,9 +68,16 @@ def state_probabilities(
     return mean_probabilities(aligned(read_draws(idata, model, var_name)), kind)
 
 
-def _blank_paths(draws: Draws) -> np.ndarray:
-    check_result_size(len(draws), len(draws.series.values), itemsize=1)
-    return np.empty((len(draws), len(draws.series.values)), dtype=np.int8)
+def _paths(unaligned: Draws, find: Callable[[int, Batch], Ints]) -> xr.DataArray:
+    shape = len(unaligned), len(unaligned.series.values)
+    check_result_size(*shape, itemsize=1)
+    draws, paths = aligned(unaligned), np.empty(shape, dtype=np.int8)
+
+    def fill(part: int, which: Ints) -> None:
+        paths[which] = find(part, draws.batch(which))
+
+    draws.visit(fill)
+    return draws.per_draw(paths, draws.step_coords).rename("state")
 
 
 def sample_states(
@@ -107,15 +100,9 @@ def sample_states(
     -------
     xarray.DataArray of int8, shape (chain, draw, time)
     """
-    draws, rng = read_draws(idata, model, var_name), np.random.default_rng(random_seed)
-    paths, draws = _blank_paths(draws), aligned(draws)
-    n_steps = paths.shape[1]
-    work, states = np.empty((2, n_steps, draws.n_states)), np.empty(n_steps, np.int64)
-    for draw in range(len(draws)):
-        *arrays, lanes = draws.arguments(draw)
-        sample_path(*arrays, rng.random(n_steps), work, states, lanes)
-        paths[draw] = states
-    return draws.per_draw(paths, draws.step_coords).rename("state")
+    draws = read_draws(idata, model, var_name)
+    streams = np.random.default_rng(random_seed).spawn(N_PARTS)
+    return _paths(draws, lambda part, batch: sample_paths(*batch, streams[part]))
 
 
 def viterbi(
@@ -140,19 +127,20 @@ def viterbi(
     -------
     xarray.DataArray, shape (time,) or (chain, draw, time)
     """
-    draws = aligned(read_draws(idata, model, var_name))
+    draws = read_draws(idata, model, var_name)
     if per_draw:
-        paths = _blank_paths(draws)
-        for draw in range(len(draws)):
-            paths[draw] = viterbi_path(*draws.arguments(draw))
-        return draws.per_draw(paths, draws.step_coords).rename("state")
-    totals = [np.zeros_like(array) for array in draws.arguments(0)[:3]]
-    for draw in range(len(draws)):
-        table, transition, initial, bounds, lanes = draws.arguments(draw)
-        totals[0] += np.maximum(table, _LEAST_LOG_DENSITY)
-        totals[1] += transition
-        totals[2] += initial
-    path = viterbi_path(*(total / len(draws) for total in totals), bounds, lanes)
+        return _paths(draws, lambda _, batch: viterbi_paths(*batch))
+    draws = aligned(draws)
+    table, transition, initial, bounds, lanes = draws.batch(np.arange(1))
+
+    def floored_tables(which: Ints) -> Floats:
+        tables = draws.tables(which)
+        return np.maximum(tables, _LEAST_LOG_DENSITY, out=tables)
+
+    table[0] = draws.restricted(draws.mean(floored_tables, table.shape[1:]))
+    transition[0] = draws.mean(draws.all_matrices, transition.shape[1:])
+    initial[0] = draws.initial.mean(axis=0)
+    path = viterbi_paths(table, transition, initial, bounds, lanes)
     return labelled(path, draws.step_coords).rename("state")
 
 

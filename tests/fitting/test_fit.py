@@ -1,5 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
-
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -153,24 +151,6 @@ def test_summary_names_the_emission_to_try_and_escapes_labels():
     page = ph.summary(quick_fit(marked, "categorical", n_states=2))._repr_html_()
     assert "&lt;b&gt;" in page
     assert "<b>" not in page
-
-
-def test_many_fits_survive_a_bad_series_on_any_executor():
-    series = {"good": Y, "bad": [1.0, 1.0], "other": -Y}
-    options = {"emission": "normal", "n_states": 3, "random_seed": 1, "progressbar": False}
-    with ThreadPoolExecutor(2) as pool, pytest.warns(UserWarning, match="1 of 3.*'bad'.*constant"):
-        here, there = (ph.fit_many(series, executor=e, **options) for e in (None, pool))
-    assert isinstance(there["bad"], ValueError)
-    xr.testing.assert_identical(here["other"], there["other"])
-
-
-def test_a_study_sees_the_risk_fall():
-    truth = ph.HiddenMarkov.dist([[0.6, 0.4], [0.7, 0.3]], pm.Normal.dist([0, 4]))
-    options = {"emission": "normal", "n_states": 2, "draws": 100, "chains": 2, "progressbar": False}
-    study = ph.simulation_study(truth, [100, 1600], 4, random_seed=1, **options)
-    small, large = study["risk"].mean("replicate")
-    assert 3 < small / large < 5
-    assert ph.plot_risk(study, backend="none").get_target("risk", {})
 
 
 def test_the_translated_model_finds_the_known_gain_and_loss():

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
-from pymc_hmm_overfit.kernels import inference, paths
+from pymc_hmm_overfit.kernels import batches, inference, paths
 from pymc_hmm_overfit.kernels.simd import lanes_for
 from tests import oracles
 
@@ -35,8 +35,12 @@ def test_all_recursions_match_enumeration(harsh):
 
         step = seed % len(smoothed)
         blanked = model[0] * (np.arange(len(smoothed)) != step)[:, None]
+        batch = (*(array[None].copy() for array in inputs[:3]), *inputs[3:], batches.HELD_OUT)
+        rest = oracles.enumerated_log_likelihood(blanked, *model[1:])
+        assert batches.log_predictions(*batch)[0, step] == pytest.approx(value - rest, abs=1e-9)
+        assert batches.log_predictions(*batch[:-1], batches.PREDICTED).sum() == pytest.approx(value)
         np.testing.assert_allclose(
-            softmax(inference.held_out_log_weights(*inputs)[step]),
+            batches.probabilities(*batch)[0, step],
             oracles.enumerated_marginals(blanked, *model[1:])[step],
             atol=1e-10,
         )

@@ -20,7 +20,9 @@ DATA = {
         pd.period_range("2000", periods=100, freq="M"),
     ),
     "categorical": np.array([MARKUP, "b"])[STATES],
-    "mvnormal": [pd.DataFrame({MARKUP: Y, "b": NOISE})[half] for half in (slice(50), slice(50, 100))],
+    "mvnormal": [
+        pd.DataFrame({MARKUP: Y, "b": NOISE})[half] for half in (slice(50), slice(50, 100))
+    ],
 }
 PLOTS = [getattr(ph, name) for name in ph.__all__ if name.startswith("plot_")]
 

@@ -7,7 +7,7 @@ import xarray as xr
 import pymc_hmm_overfit as ph
 from pymc_hmm_overfit.posterior.draws import read_draws
 from tests import oracles
-from tests.helpers import quick_fit
+from tests.helpers import point_posterior, quick_fit
 
 Y, STATES = oracles.normal_series(0, [0, 0, 0], 900, stay=0.97, sds=[1, 5, 25])
 
@@ -39,7 +39,7 @@ def test_equal_means(spreads, by):
     assert worst_rhat(spreads) > 1.5
     assert worst_rhat(result) < 1.03
     draws = read_draws(result)
-    values = [draws.log_likelihood(i) for i in range(len(draws))]
+    values = draws.log_likelihoods()
     np.testing.assert_allclose(values, spreads.sample_stats["loglik"].values.ravel())
     xr.testing.assert_identical(spreads, before)
 
@@ -59,7 +59,11 @@ def test_persistence_sorts_the_diagonal(spreads):
 
 def test_averages_align_the_labels_themselves_and_respect_chosen_ones(spreads):
     assert ph.state_probabilities(spreads).max("state").mean() > 0.95
-    assert (ph.viterbi(ph.relabel(spreads, "sigma")) == STATES).mean() > 0.95
+    with pm.Model():
+        emission = pm.Normal.dist(0, [1, 5, 25])
+        ph.HiddenMarkov("y", oracles.sticky(3, 0.97), emission, observed=Y)
+        by_the_truth = ph.viterbi(point_posterior(unused=0))
+    assert (ph.viterbi(ph.relabel(spreads, "sigma")) == by_the_truth).mean() > 0.97
 
 
 def test_a_users_model_needs_no_dims(spreads):

@@ -11,12 +11,15 @@ from rich.console import Console
 from rich.progress import Progress
 
 from pymc_hmm_overfit.arrays import Floats
-from pymc_hmm_overfit.fitting.samplers.starts import dispersed_start, features_of
+from pymc_hmm_overfit.fitting.samplers.starts import VIEWS, dispersed_start, features_of
 from pymc_hmm_overfit.fitting.samplers.sweeps import Position, Target, run_sweeps
 
-_N_PILOTS = 5
+_N_PILOTS = len(VIEWS)
 _PILOT_SHARE = 0.4
 """The part of tuning that is spent on trying starts."""
+_REVIEW_SHARE = 0.7
+"""The part of tuning after which a chain that is stuck in a poor mode is restarted."""
+_HOPELESS_GAP = 10.0
 _CELLS_PER_ROUND = 10_000_000
 """Sweeps are run in rounds of about this many table cells, between which Ctrl-C is heard."""
 
@@ -68,11 +71,16 @@ class GibbsChain:
         self.position = self._new_start() if start is None else start
         self.trace = blank_trace(self.position, settings.draws)
         self.log_likelihood = np.empty(settings.draws)
+        self.burn_in: list[float] = []
 
     @property
     def n_draws(self) -> int:
         """The number of draws recorded so far."""
         return max(0, self.n_done - self.settings.tune)
+
+    def has_reached(self, iteration: int) -> bool:
+        """Tell whether all starts have been tried, and this many iterations made."""
+        return self.n_done >= iteration and not self._pilots_left
 
     @property
     def round_length(self) -> int:
@@ -83,7 +91,7 @@ class GibbsChain:
         )
 
     def _new_start(self) -> Position:
-        return dispersed_start(self.rng, self.target, self._features, self._pilots_left)
+        return dispersed_start(self.rng, self.target, self._features, _N_PILOTS - self._pilots_left)
 
     def _run_pilot(self) -> None:
         position = self.position if self._pilots_left == _N_PILOTS else self._new_start()
@@ -105,14 +113,15 @@ class GibbsChain:
         """Move on by as many sweeps as ``trace`` has room for."""
         run_sweeps(self.rng, self.target, self.position, self.settings.thin, trace, log_likelihood)
 
-    def advance(self) -> None:
-        """Do the next piece of work."""
+    def advance(self, until: int) -> None:
+        """Do the next piece of work, without going past this iteration while tuning."""
         if self._pilots_left:
             self._run_pilot()
         elif self.n_done < self.settings.tune:
-            length = min(self.round_length, self.settings.tune - self.n_done)
-            self.sweep(blank_trace(self.position, length), np.empty(length))
-            self.n_done += length
+            fit = np.empty(min(self.round_length, until - self.n_done))
+            self.sweep(blank_trace(self.position, len(fit)), fit)
+            self.burn_in += list(fit)
+            self.n_done += len(fit)
         else:
             span = slice(self.n_draws, min(self.n_draws + self.round_length, self.settings.draws))
             self.sweep(sliced(self.trace, span), self.log_likelihood[span])
@@ -123,16 +132,35 @@ class GibbsChain:
         return xr.Dataset({"loglik": ("draw", self.log_likelihood[:n_draws])})
 
 
+def _restart_stragglers(chains: Sequence[GibbsChain]) -> None:
+    """Move to the best chain's position any chain whose likelihood never comes near it.
+
+    Such a mode has no mass to speak of, but a chain in it would count as much as any other.
+    """
+    recent = [chain.burn_in[len(chain.burn_in) // 2 :] for chain in chains]
+    if all(recent):
+        best = int(np.argmax([min(values) for values in recent]))
+        for chain, values in zip(chains, recent, strict=True):
+            if max(values) < min(recent[best]) - _HOPELESS_GAP:
+                chain.position = Position(*map(np.copy, chains[best].position))
+
+
 def run_chains(chains: Sequence[GibbsChain], settings: Settings) -> Samples:
     """Advance all chains in step. After Ctrl-C, return the draws that all of them have made."""
     total = len(chains) * (settings.tune + settings.draws)
     progress = Progress(console=Console(stderr=True), disable=not settings.progressbar)
     task = progress.add_task(f"Sampling {len(chains)} chains", total=total)
+
+    def run_until(iteration: int) -> None:
+        while unfinished := [chain for chain in chains if not chain.has_reached(iteration)]:
+            list(pool.map(lambda chain: chain.advance(min(iteration, settings.tune)), unfinished))
+            progress.update(task, completed=sum(chain.n_done for chain in chains))
+
     try:
         with progress, ThreadPoolExecutor(settings.cores) as pool:
-            while unfinished := [chain for chain in chains if chain.n_draws < settings.draws]:
-                list(pool.map(GibbsChain.advance, unfinished))
-                progress.update(task, completed=sum(chain.n_done for chain in chains))
+            run_until(int(_REVIEW_SHARE * settings.tune))
+            _restart_stragglers(chains)
+            run_until(settings.tune + settings.draws)
     except KeyboardInterrupt:
         if min(chain.n_draws for chain in chains) == 0:
             raise

@@ -7,8 +7,8 @@ from scipy.ndimage import uniform_filter1d
 from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.fitting.samplers.sweeps import Position, Target, draw_parameters
 
-_WINDOWS = (1, 3, 9, 1, 21)
-"""The lengths over which the data are averaged before clustering, taken in turn."""
+VIEWS = ((1, False), (3, False), (9, False), (1, False), (21, False), (9, True))
+"""What is clustered: the mean over so many steps, and whether it is of the spread or the level."""
 _MOST_INDICATORS = 8
 
 
@@ -49,8 +49,11 @@ def position_from_states(rng: Generator, target: Target, states: Ints) -> Positi
     return position
 
 
-def dispersed_start(rng: Generator, target: Target, features: Floats, turn: int) -> Position:
-    """Return a random start. Successive turns look for states of different persistence."""
-    points = uniform_filter1d(features, _WINDOWS[turn % len(_WINDOWS)], axis=0)
+def dispersed_start(rng: Generator, target: Target, features: Floats, view: int) -> Position:
+    """Return a random start. The views look for states of different kinds and persistence."""
+    window, spread = VIEWS[view]
+    if spread:
+        features = np.log(np.abs(features - np.median(features, axis=0)) + 1e-3)
+    points = uniform_filter1d(features, window, axis=0)
     states = _cluster(rng, points, len(target.prior.concentration))
     return position_from_states(rng, target, states)

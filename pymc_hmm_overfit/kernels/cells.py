@@ -1,0 +1,76 @@
+"""What each state gives to the nodes of a grid, and to the cells around them."""
+
+import numpy as np
+
+from pymc_hmm_overfit.arrays import Floats
+from pymc_hmm_overfit.kernels import simd
+from pymc_hmm_overfit.kernels.jit import kernel
+from pymc_hmm_overfit.kernels.simd import Lanes, load, store
+
+
+@kernel
+def cell_masses(tables: Floats, log_widths: Floats, lanes: Lanes) -> Floats:
+    """Turn log densities at the nodes (draw, node, state) into probabilities of their cells."""
+    zero, masses = simd.full(lanes, 0.0), np.empty(tables.shape)
+    for i in range(len(tables)):
+        best, total = zero - 1e300, zero + 1e-300
+        for node in range(len(log_widths)):
+            log_mass = simd.minimum(load(tables, (i, node), zero), 1e300) + log_widths[node]
+            store(masses, (i, node), log_mass)
+            best = simd.maximum(log_mass, best)
+        for node in range(len(log_widths)):
+            mass = simd.exp(load(masses, (i, node), best) - best)
+            store(masses, (i, node), mass)
+            total += mass
+        for node in range(len(log_widths)):
+            store(masses, (i, node), load(masses, (i, node), zero) * (1.0 / total))
+    return masses
+
+
+@kernel
+def gathered(masses: Floats, weights: Floats, n_cells: int, lanes: Lanes) -> Floats:
+    """Join neighbouring cells into about ``n_cells``, kept fine where the states' shares change.
+
+    Joining loses only where the difference of two laws changes sign inside a cell, and these
+    widths make that loss about equal everywhere.
+    """
+    zero = previous = anchor = simd.full(lanes, 0.0)
+    weight, previous_mass = load(weights, (), zero), 0.0
+    costs, forced = np.zeros(len(masses)), np.zeros(len(masses), np.bool_)
+    for node in range(len(masses)):
+        weighted = load(masses, node, zero) * weight
+        mass = simd.total(weighted)
+        shares = weighted * (1 / (mass + 1e-300))
+        change = simd.total(simd.maximum(shares - previous, previous - shares))
+        costs[node] = min(mass, previous_mass) * change**2 + 1e-27 * mass**3
+        # Across a gap the shares change where there is no mass, which costs nothing above.
+        if simd.any_above(shares - anchor, 0.5):
+            forced[node], anchor = True, shares
+        previous, previous_mass = shares, mass
+    for node in range(0, len(costs), len(lanes)):  # cube roots, a vector at a time
+        store(costs[node:], (), simd.exp(simd.log(load(costs[node:], (), zero)) * (1 / 3)))
+    joined, budget = np.empty(masses.shape), costs.sum() / n_cells
+    cell, spent, total = 0, 0.0, zero
+    for node in range(len(masses)):
+        spent += costs[node]
+        if node > 0 and (spent >= budget or forced[node]):
+            cell, spent, total = cell + 1, spent % budget, zero
+        total += load(masses, node, zero)
+        store(joined, cell, total)
+    return joined[: cell + 1]
+
+
+@kernel
+def root_shares(tables: Floats, weights: Floats, lanes: Lanes) -> Floats:
+    """Return the square root of each state's share of a mixture's density, as (draw, node, state).
+
+    ``tables`` hold log densities, and the mixing ``weights`` (draw, state) must be positive.
+    """
+    zero, roots = simd.full(lanes, 0.0), np.empty(tables.shape)
+    for i in range(len(tables)):
+        log_weights = simd.log(load(weights, i, zero))
+        for node in range(tables.shape[1]):
+            terms = simd.maximum(load(tables, (i, node), zero), -1e300) + log_weights
+            root = simd.exp(0.5 * (terms - simd.largest(terms)))
+            store(roots, (i, node), root * (1 / np.sqrt(simd.total(root * root))))
+    return roots

@@ -1,0 +1,110 @@
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pymc as pm
+import pytest
+import xarray as xr
+from distributed import Client, LocalCluster
+
+import pymc_hmm_overfit as ph
+from pymc_hmm_overfit.fitting import jobs
+from tests import oracles
+
+Y, _ = oracles.normal_series(0, [0, 5], 100)
+SERIES = {"good": Y, "bad": [1.0, 1.0], "other": -Y}
+OPTIONS = {
+    "emission": "normal",
+    "n_states": 2,
+    "draws": 100,
+    "random_seed": 1,
+    "progressbar": False,
+}
+TRUTH = ph.HiddenMarkov.dist([[0.6, 0.4], [0.7, 0.3]], pm.Normal.dist([0, 4]))
+
+
+def fit_all(series=SERIES, **options):
+    with pytest.warns(UserWarning, match="1 of .* failed.*'bad'.*constant"):
+        return ph.fit_many(series, **OPTIONS | options)
+
+
+class KillsItsFirstWorker:
+    """Data whose first reading, anywhere, ends the process that reads them."""
+
+    def __init__(self, marker):
+        self.marker = marker
+
+    def __array__(self, *_, **__):
+        if not self.marker.exists():
+            self.marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return Y
+
+
+def test_a_bad_series_costs_no_other_in_threads():
+    with ThreadPoolExecutor(2) as pool:
+        here, there = fit_all(), fit_all(executor=pool)
+    assert isinstance(there["bad"], ValueError)
+    xr.testing.assert_identical(here["other"], there["other"])
+
+
+def test_dask_gives_the_same_results_though_a_worker_is_killed(tmp_path):
+    here = fit_all(SERIES | {"fatal": Y}), ph.simulation_study(TRUTH, 50, 2, **OPTIONS)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        Client(cluster) as client,
+    ):
+        series = SERIES | {"fatal": KillsItsFirstWorker(tmp_path / "killed")}
+        fits = fit_all(series, executor=client.get_executor())
+        study = ph.simulation_study(TRUTH, 50, 2, executor=client.get_executor(), **OPTIONS)
+    assert (tmp_path / "killed").exists()
+    for name in ("good", "other", "fatal"):
+        xr.testing.assert_identical(here[0][name], fits[name])
+    xr.testing.assert_identical(here[1], study)
+
+
+def test_an_interrupted_study_resumes(tmp_path, monkeypatch):
+    def save_two_and_stop(result, file, save=jobs._save):
+        save(result, file)
+        if len(list(tmp_path.iterdir())) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(jobs, "_save", save_two_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        ph.simulation_study(TRUTH, 50, 3, checkpoint=tmp_path, **OPTIONS)
+    saved = {file: file.stat().st_mtime_ns for file in tmp_path.iterdir()}
+    script = f"""
+import pymc as pm, pymc_hmm_overfit as ph
+truth = ph.HiddenMarkov.dist([[0.6, 0.4], [0.7, 0.3]], pm.Normal.dist([0, 4]))
+ph.simulation_study(truth, 50, 3, checkpoint={str(tmp_path)!r}, **{OPTIONS})"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert all(file.stat().st_mtime_ns == time for file, time in saved.items())
+    assert len(list(tmp_path.iterdir())) == 3
+    resumed = ph.simulation_study(TRUTH, 50, 3, checkpoint=tmp_path, **OPTIONS)
+    xr.testing.assert_identical(resumed, ph.simulation_study(TRUTH, 50, 3, **OPTIONS))
+
+
+def test_a_checkpoint_serves_only_the_same_data_and_options(tmp_path):
+    first, again = fit_all(checkpoint=tmp_path), fit_all(checkpoint=tmp_path)
+    xr.testing.assert_equal(first["good"], again["good"])
+    assert len(list(tmp_path.iterdir())) == 2
+    fit_all(SERIES | {"other": 2 * Y}, checkpoint=tmp_path)
+    fit_all(checkpoint=tmp_path, transition_prior=pm.Dirichlet.dist([2, 2]))
+    assert len(list(tmp_path.iterdir())) == 5
+
+
+def test_unconverged_fits_and_wrong_options_are_said_once():
+    with pytest.warns(ph.ConvergenceWarning, match="2 of 2 fits have not converged"):
+        ph.fit_many([Y, -Y], **OPTIONS | {"draws": 3})
+    with pytest.raises(TypeError, match="states"):
+        ph.fit_many([Y], emission="normal", states=2)
+
+
+def test_a_study_sees_the_risk_fall():
+    study = ph.simulation_study(TRUTH, [100, 1600], 4, chains=2, **OPTIONS)
+    small, large = study["risk"].mean("replicate")
+    assert 3 < small / large < 5
+    assert ph.plot_risk(study, backend="none").get_target("risk", {})

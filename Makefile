@@ -4,7 +4,7 @@ export PEERS ?= .peers
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 	XLA_FLAGS="--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
 
-.PHONY: demo test lint notebooks bench accuracy
+.PHONY: demo test lint notebooks docs installs bench accuracy
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -22,9 +22,18 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-notebooks: .venv/ready
-	$(BIN)/python -m pip install --quiet --editable ".[notebooks]"
+.venv/docs-ready: .venv/ready
+	$(BIN)/python -m pip install --quiet --editable ".[docs]"
+	touch $@
+
+notebooks: .venv/docs-ready
 	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
+
+docs: .venv/docs-ready
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/docs
+
+installs: .venv/ready
+	.ci/installs
 
 # pymc-extras holds PyMC back, and Stan is not a Python package, so peers live apart.
 $(PEERS)/ready:

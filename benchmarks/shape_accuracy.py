@@ -16,9 +16,8 @@ EDGES = np.linspace(-6, 16, 441)
 def regimes(seed):
     case = shaped_case(seed)
     facts = {"kind": case.kind, "order": case.order}
-    return facts | answer(
-        case.y, case.emission, max_states=6, thin=1
-    )  # a third of the default work
+    # One sweep per draw is a third of the default work.
+    return facts | answer(case.y, case.emission, max_states=6, thin=1)
 
 
 def errors(seed):

@@ -111,10 +111,8 @@ def decoding():
         "Viterbi": lambda idata: ph.viterbi(idata, per_draw=True),
         "path sampling": ph.sample_states,
     }
-    tables, peers = (
-        {},
-        (ask_peers("jax_tools", "decoding"), ask_peers("hmmlearn_tools", "decoding")),
-    )
+    tables = {}
+    peers = (ask_peers("jax_tools", "decoding"), ask_peers("hmmlearn_tools", "decoding"))
     for (k, n), dynamax, hmmlearn in zip(cases.DECODING_CASES, *peers, strict=True):
         draws = 4000 if n < 10_000 else 400
         idata = ph.fit(

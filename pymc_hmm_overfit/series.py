@@ -168,12 +168,37 @@ def read_series(
     values, labels = _as_categories(entries) if categorical else (as_floats(entries), None)
     if multivariate:
         labels = _channel_names(sequences[0], values.shape[1])
-    lengths = [len(part) for part in parts] if lengths is None else lengths
+    if lengths is None:
+        lengths = np.concatenate([*map(_own_lengths, sequences, map(len, parts))])
     indexes = [index for index in map(time_index, sequences) if index is not None]
     time = indexes[0].append(indexes[1:]) if len(indexes) == len(parts) else range(len(values))
-    return Series(
+    series = Series(
         values, checked_lengths(lengths, len(values)), pd.Index(time, name="time"), labels
     )
+    _check_dates_advance(series)
+    return series
+
+
+def _own_lengths(data: Any, n_steps: int) -> Ints:
+    """Start a new sequence wherever an outer level of a MultiIndex changes."""
+    index = getattr(data, "index", None)
+    if not isinstance(index, pd.MultiIndex):
+        return np.array([n_steps])
+    changes = np.diff(np.array(index.codes[:-1]), axis=1).any(axis=0)
+    return np.diff(np.flatnonzero(np.r_[True, changes, True]))
+
+
+def _check_dates_advance(series: Series) -> None:
+    """Refuse newest-first data, and individuals stacked without their lengths."""
+    if isinstance(series.time, pd.DatetimeIndex | pd.PeriodIndex):
+        backwards = np.append(False, series.time[1:] < series.time[:-1])
+        backwards[series.bounds[:-1]] = False
+        if backwards.any():
+            step = int(backwards.argmax())
+            raise ValueError(
+                f"The dates go back at position {step}, to {series.time[step]}. Sort the data, or "
+                "give `lengths` if they hold several sequences."
+            )
 
 
 def _with_columns_of(first: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:

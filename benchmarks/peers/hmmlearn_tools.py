@@ -16,11 +16,9 @@ from benchmarks.random_series import known_order_case, state_error
 def decoding(k, n):
     model, y = hmm.GaussianHMM(k, implementation="scaling"), cases.series(k, n)[:, None]
     means, model.transmat_ = cases.chain(k)
-    model.startprob_, model.means_, model.covars_ = (
-        np.full(k, 1 / k),
-        means[:, None],
-        np.ones((k, 1)),
-    )
+    model.startprob_ = np.full(k, 1 / k)
+    model.means_ = means[:, None]
+    model.covars_ = np.ones((k, 1))
     tasks = {"smoothing": model.predict_proba, "Viterbi": model.decode}
     return {name: seconds_per_call(lambda task=task: task(y), 0.5) for name, task in tasks.items()}
 

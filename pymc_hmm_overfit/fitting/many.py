@@ -67,10 +67,8 @@ def fit_many(
     """
     named = hasattr(series, "items")
     data = dict(series.items() if hasattr(series, "items") else enumerate(series))
-    inputs, options = (
-        options | {"seed": copy.deepcopy(random_seed)},
-        checked_options(options, executor),
-    )
+    inputs = options | {"seed": copy.deepcopy(random_seed)}
+    options = checked_options(options, executor)
     streams = np.random.default_rng(random_seed).spawn(len(data))
     jobs = {
         key: Job(partial(fit_quietly, y, streams[i], options), inputs | {"y": y, "position": i})

@@ -6,10 +6,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_hmm_overfit.plots.canvas import (
-    Canvas,
-    state_colour,
-)
+from pymc_hmm_overfit.plots.canvas import Canvas, state_colour
 from pymc_hmm_overfit.posterior.densities import channel_position, densities_of
 from pymc_hmm_overfit.posterior.draws import read_draws
 from pymc_hmm_overfit.posterior.labels import aligned

@@ -7,12 +7,7 @@ import pymc as pm
 import xarray as xr
 from arviz_base import rcParams
 
-from pymc_hmm_overfit.plots.canvas import (
-    GREY,
-    Canvas,
-    state_colour,
-    time_axis,
-)
+from pymc_hmm_overfit.plots.canvas import GREY, Canvas, state_colour, time_axis
 from pymc_hmm_overfit.posterior.densities import channel_position
 from pymc_hmm_overfit.posterior.draws import read_draws
 from pymc_hmm_overfit.posterior.forecast import forecast

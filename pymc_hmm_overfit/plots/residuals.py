@@ -7,11 +7,7 @@ import pymc as pm
 import xarray as xr
 from scipy.special import ndtri
 
-from pymc_hmm_overfit.plots.canvas import (
-    GREY,
-    Canvas,
-    time_axis,
-)
+from pymc_hmm_overfit.plots.canvas import GREY, Canvas, time_axis
 from pymc_hmm_overfit.posterior.checks import pseudo_residuals
 from pymc_hmm_overfit.posterior.densities import channel_position
 from pymc_hmm_overfit.posterior.draws import read_draws
@@ -55,10 +51,8 @@ def plot_residuals(
     canvas.draw.scatter(expected, seen, quantiles, **dots | {"size": 10})
     canvas.label(quantiles, "normal quantile", "residual")
 
-    centred, lags = (
-        np.nan_to_num(residuals - seen.mean()),
-        np.arange(1, min(_MOST_LAGS, len(x) // 3) + 1),
-    )
+    centred = np.nan_to_num(residuals - seen.mean())
+    lags = np.arange(1, min(_MOST_LAGS, len(x) // 3) + 1)
     products = np.array([centred[lag:] @ centred[:-lag] for lag in lags])
     canvas.bars(memory, lags, products / (centred @ centred), 0.6, color=GREY)
     for sign in (-1, 1):

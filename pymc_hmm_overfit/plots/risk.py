@@ -6,10 +6,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_hmm_overfit.plots.canvas import (
-    GREY,
-    Canvas,
-)
+from pymc_hmm_overfit.plots.canvas import GREY, Canvas
 from pymc_hmm_overfit.posterior.risk import marginal_risk
 
 if TYPE_CHECKING:

@@ -77,10 +77,8 @@ def forecast(
             raise ValueError(
                 "A result of `fit` has no covariates, so it takes no `future` or `lags`."
             )
-        reader, history = (
-            ModelReader.find(model, var_name, idata["posterior"]),
-            draws.series.values[span],
-        )
+        reader = ModelReader.find(model, var_name, idata["posterior"])
+        history = draws.series.values[span]
         series = span.start // reader.steps_shape[-1]
         later = FutureModel(reader, series, history, steps, future or {}, lags or {}, rng)
         memory = history[len(history) - max((lags or {}).values(), default=0) :]
@@ -126,20 +124,16 @@ def _step_by_step(
 ) -> tuple[Floats, Ints, Floats]:
     y = np.empty((len(laws), len(memory) + steps, *memory.shape[1:]))
     y[:, : len(memory)] = memory
-    paths, ahead = (
-        np.empty((len(laws), steps), np.int64),
-        np.empty((len(laws), steps, laws.shape[1])),
-    )
+    paths = np.empty((len(laws), steps), np.int64)
+    ahead = np.empty((len(laws), steps, laws.shape[1]))
     for draw, law in enumerate(laws):
         state = pick_cells(rng, law)
         for step in range(steps):
             matrix, emitted = later.step(draw, step, y[draw, : len(memory) + step])
             state, law = pick_cells(rng, matrix[state]), law @ matrix
-            y[draw, len(memory) + step], paths[draw, step], ahead[draw, step] = (
-                emitted[state],
-                state,
-                law,
-            )
+            y[draw, len(memory) + step] = emitted[state]
+            paths[draw, step] = state
+            ahead[draw, step] = law
     return y[:, len(memory) :], paths, ahead
 
 

@@ -15,6 +15,7 @@ from pymc_hmm_overfit.posterior.refitters import BestDrawnLaw, MixtureOfStates, 
 from pymc_hmm_overfit.posterior.state_parameters import StateParameters
 
 _N_MERGED_DRAWS = 12
+_N_DEAR_DRAWS = 4  # where each EM step needs finite differences
 _QUICK = (12, 0.05)
 _THOROUGH = (100, 0.005)
 """The most EM steps, and the gain in log-likelihood below which they stop."""
@@ -67,9 +68,7 @@ def search_orders(draws: Draws, regimes: bool) -> Search:
     if draws.known_states is not None and (draws.known_states >= 0).any():
         raise ValueError("States cannot be merged where `known_states` tells them apart.")
     shared, start_of = (None, None) if regimes else _shared_refitter(draws)
-    total = _N_MERGED_DRAWS // (
-        3 if isinstance(shared, StateParameters) else 1
-    )  # its steps are dear
+    total = _N_DEAR_DRAWS if isinstance(shared, StateParameters) else _N_MERGED_DRAWS
     merged, n_states = _merged_draws(draws, total), draws.n_states
 
     def merger_for(draw: int) -> Merger:

@@ -195,6 +195,7 @@ def test_value_and_gradient_come_from_one_kernel_node(small_model):
     assert not any(isinstance(op, Scan) for op in ops)
 
 
+@pytensor.config.change_flags(mode="FAST_COMPILE")  # Numba takes minutes to compile nested scans
 def test_hessian_matches_finite_differences(small_model):
     point = small_model.initial_point()
     slope = small_model.compile_dlogp([small_model["mu"]])

@@ -45,6 +45,11 @@ def test_categories_and_channels_keep_their_names():
     assert mu.sel(channel="high").min() > 100 > mu.sel(channel="low").max()
 
 
+def test_a_multiindex_tells_sequences_apart():
+    animals = pd.concat({"elk": pd.Series(Y, DAYS), "deer": pd.Series(Y[:9], DAYS[:9])})
+    assert quick_fit(animals, n_states=2).constant_data["lengths"].values.tolist() == [300, 9]
+
+
 def test_a_seed_fixes_the_draws_whatever_the_cores():
     one, two, other = (
         quick_fit(Y, max_states=3, cores=c, random_seed=s) for c, s in [(1, 1), (2, 1), (2, 2)]
@@ -68,6 +73,7 @@ def test_a_seed_fixes_the_draws_whatever_the_cores():
         (Y, {"emission": "categorical"}, "fractional"),
         (Y, {"emission": "gaussian"}, "`emission` must be one of"),
         (Y, {"lengths": [100, 100]}, "add up to 200"),
+        (pd.Series(Y, DAYS[::-1]), {}, "dates go back at position 1"),
         ([Y, Y], {"lengths": [300, 300]}, "not both"),
         (Y, {"n_states": 2}, "either `max_states`"),
         (Y, {"max_states": 2.5}, "`max_states` must be an integer"),

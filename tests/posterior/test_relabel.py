@@ -72,10 +72,8 @@ def test_a_users_model_needs_no_dims(spreads):
     values = {"P": draws["transition"], "scale": draws["sigma"], "weights": unrelated}
     idata = az.from_dict({"posterior": values | {"precision": draws["sigma"] ** -2}})
     with pm.Model():
-        scale, nu = (
-            pm.HalfNormal("scale", 9, shape=3),
-            pm.HalfNormal("weights", shape=3) @ [9, 1, 4],
-        )
+        scale = pm.HalfNormal("scale", 9, shape=3)
+        nu = pm.HalfNormal("weights", shape=3) @ [9, 1, 4]
         pm.Deterministic("precision", scale**-2)
         ph.HiddenMarkov(
             "y", pm.Dirichlet("P", np.ones((3, 3))), pm.StudentT.dist(nu, sigma=scale), observed=Y

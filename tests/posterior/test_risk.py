@@ -41,10 +41,8 @@ def test_normal_and_heavy_tailed_emissions(length):
 @pytest.mark.parametrize("length", [1, 2, 3])
 def test_counts(length):
     masses = [stats.poisson(rates).pmf(np.arange(70)[:, None]) for rates in ([2, 20], [1, 5, 22])]
-    a, b = (
-        ph.HiddenMarkov.dist(P, pm.Poisson.dist([2, 20])),
-        ph.HiddenMarkov.dist(Q, pm.Poisson.dist([1, 5, 22])),
-    )
+    a = ph.HiddenMarkov.dist(P, pm.Poisson.dist([2, 20]))
+    b = ph.HiddenMarkov.dist(Q, pm.Poisson.dist([1, 5, 22]))
     assert float(ph.marginal_distance(a, b, length)) == pytest.approx(
         on_a_lattice(masses, (P, Q), length), abs=1e-4
     )
@@ -94,10 +92,8 @@ def test_simulation_reports_its_error(channels, length):
 @pytest.mark.parametrize("length", [1, 2, 3])
 def test_the_risk_of_a_draw_is_its_distance(length):
     y, _ = oracles.normal_series(0, [0, 3, 6], 200, stay=0.8)
-    idata, truth = (
-        quick_fit(y, max_states=5, draws=20),
-        ph.HiddenMarkov.dist(Q, pm.Normal.dist([0, 3, 6])),
-    )
+    idata = quick_fit(y, max_states=5, draws=20)
+    truth = ph.HiddenMarkov.dist(Q, pm.Normal.dist([0, 3, 6]))
     risk = ph.marginal_risk(idata, truth, length)
     for index in (0, 9, 19):
         draw = idata.posterior.isel(chain=1, draw=index)

@@ -117,10 +117,8 @@ def test_a_forecast_is_the_last_filtered_law_moved_on():
     with pm.Model():
         ph.HiddenMarkov("y", P, pm.Normal.dist(pm.Normal("mu", shape=2)), observed=Y)
         idata = point_posterior(4000, mu=MEANS)
-        last, ahead = (
-            ph.state_probabilities(idata, "filtered").values[-1],
-            ph.forecast(idata, 3, random_seed=1),
-        )
+        last = ph.state_probabilities(idata, "filtered").values[-1]
+        ahead = ph.forecast(idata, 3, random_seed=1)
         np.testing.assert_allclose(ph.dwell_times(idata)[0, 0], [1 / 0.3, 1 / 0.2])
     expected = np.array([last @ np.linalg.matrix_power(P, h) for h in (1, 2, 3)])
     np.testing.assert_allclose(ahead["probability"], expected)

@@ -40,10 +40,10 @@ def test_one_huge_count_costs_one_cell():
 @pytest.mark.parametrize("name", ["mixture", "translated", "discrete"])
 def test_the_pieces_give_a_users_model_the_answers_of_fit(name):
     y = np.random.default_rng(0).poisson(1 + 9 * STATES) if name == "discrete" else Y
-    idata = quick_fit(y, name, max_states=3, draws=20)
+    idata = quick_fit(y, name, max_states=4, draws=20)
     with pm.Model() as model:
-        P = ph.TruncatedDirichlet("transition", np.ones((3, 3)), 1e-5)
-        ph.HiddenMarkov("y", P, getattr(ph, f"{name}_emission")(y, 3), observed=y)
+        P = ph.TruncatedDirichlet("transition", np.ones((4, 4)), 1e-5)
+        ph.HiddenMarkov("y", P, getattr(ph, f"{name}_emission")(y, 4), observed=y)
     assert best_order(idata, model=model) == 2
     np.testing.assert_allclose(
         ph.pseudo_residuals(idata, model=model, random_seed=1),

@@ -1,6 +1,7 @@
 """Data as people hold it, turned into one clean record."""
 
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from operator import length_hint
 from typing import Any
@@ -120,6 +121,11 @@ def _as_categories(entries: np.ndarray) -> tuple[Floats, pd.Index]:
 
 def _sequences(data: Any, step_ndim: int) -> list[Any]:
     """Split a list of series into its members, and leave any other data whole."""
+    if isinstance(data, Mapping | Iterator | set):
+        raise TypeError(
+            f"The data cannot be a {type(data).__name__}. Pass a series, a list of series, or a "
+            "DataFrame of channels."
+        )
     if not isinstance(data, list | tuple) or not data or np.ndim(data[0]) <= step_ndim:
         return [data]
     is_column = all(isinstance(row, list | tuple) and np.shape(row) == (1,) for row in data)
@@ -151,6 +157,8 @@ def read_series(
 
     Data too long for ``n_states`` are refused before they are copied.
     """
+    if categorical and isinstance(data, str):  # letters, as in a DNA sequence
+        data = np.array(list(data))
     if isinstance(data, xr.DataArray) and "time" in data.dims:
         data = data.transpose("time", ...)
     sequences = _sequences(data, step_ndim=int(multivariate))

@@ -2,8 +2,11 @@ import warnings
 
 import arviz as az
 import numpy as np
+from pytensor.compile import Mode
 
 import pymc_hmm_overfit as ph
+
+INTERPRETED = Mode("py", "fast_compile")  # Numba takes minutes to compile nested scans
 
 
 def quick_fit(y, emission="normal", **options):

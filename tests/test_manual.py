@@ -1,3 +1,4 @@
+import json
 import re
 import warnings
 from pathlib import Path
@@ -28,3 +29,12 @@ def test_examples_run_without_a_warning(page, tmp_path, monkeypatch):
 def test_every_public_name_is_in_the_manual():
     reference = (ROOT / "docs" / "reference.md").read_text()
     assert [name for name in ph.__all__ if f"   {name}" not in reference] == []
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_tutorials_show_pictures_and_no_warnings(path):
+    outputs = [
+        out for cell in json.loads(path.read_text())["cells"] for out in cell.get("outputs", [])
+    ]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert [output for output in outputs if output.get("name") == "stderr"] == []

@@ -32,7 +32,7 @@ def run(emission, k, n, **options):
     data = {"n": n, "k": k, "y": cases.series(k, n, emission)}
     data |= {"emission": cases.EMISSIONS.index(emission), "nu": cases.NU}
     fit = MODEL.sample(data, chains=1, seed=1, inits=start, show_progress=False, **options)
-    log = Path(fit.runset.stdout_files[0]).read_text()
+    log = Path(fit.stdout_files[0]).read_text()
     return fit, float(re.search(r"([\d.]+) seconds \(Total\)", log)[1])
 
 

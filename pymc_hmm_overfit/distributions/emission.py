@@ -1,5 +1,6 @@
 """From any PyMC distribution to its table of log densities, with missing values summed out."""
 
+import copy
 from collections.abc import Sequence
 from functools import singledispatch
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.custom import CustomSymbolicDistRV
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.util import check_dist_not_registered
@@ -14,6 +16,7 @@ from pytensor.graph import Constant
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import MvNormalRV
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
 
 
 def is_random(variable: Any) -> bool:
@@ -76,7 +79,25 @@ def parameters_of(dist: TensorVariable) -> list[tuple[TensorVariable, int]]:
 
 def resized(dist: TensorVariable, size: Sequence[Any]) -> TensorVariable:
     """Return an independent copy of ``dist`` with this batch shape."""
-    return change_dist_size(dist, tuple(size))
+    result = change_dist_size(dist, tuple(size))
+    op, inputs = result.owner.op, result.owner.inputs
+    if not isinstance(op, CustomSymbolicDistRV):
+        return result
+    # PyMC resizes these with the parameters they were first given, which may since be values.
+    first_rng = sum(not isinstance(x.type, RandomType) for x in inputs)
+    return op(inputs[0], *dist.owner.inputs[1:first_rng], *inputs[first_rng:])
+
+
+def sealed(dist: TensorVariable) -> TensorVariable:
+    """Keep PyMC from dissolving a derived distribution before its density is asked for.
+
+    ``resized`` undoes this.
+    """
+    if not isinstance(dist.owner.op, SymbolicRandomVariable):
+        return dist
+    op = copy.copy(dist.owner.op)
+    op.inline_logprob = False
+    return op(*(sealed(x) if is_nested(x) else x for x in dist.owner.inputs))
 
 
 def _missing(value: TensorVariable) -> TensorVariable | None:

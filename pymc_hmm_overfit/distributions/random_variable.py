@@ -20,6 +20,7 @@ from pymc_hmm_overfit.distributions.emission import (
     known_shape,
     log_emission_table,
     resized,
+    sealed,
 )
 from pymc_hmm_overfit.ops.fused import LAW_OF, fused_log_likelihood
 from pymc_hmm_overfit.ops.likelihood import ForwardBackward
@@ -77,7 +78,7 @@ class HiddenMarkovRV(SymbolicRandomVariable):
     ) -> TensorVariable:
         """Build the random variable, where ``size`` is the batch shape and then the length."""
         state_axis = () if layout.per_state else (layout.n_states,)
-        components = [resized(component, (*size, *state_axis)) for component in components]
+        components = [sealed(resized(c, (*size, *state_axis))) for c in components]
         n_event = event_ndim(components[0])
         rng = pt.random.shared_rng(seed=None)
 

@@ -61,7 +61,7 @@ class Summary:
         quantities = self.states.index.get_level_values("quantity").unique()
         sections = {
             f"States: median ({self.states.attrs['ci_prob']:.0%} interval)": cells.unstack("state")
-            .loc[quantities]
+            .loc[quantities, self.transition.index.rename("state")]
             .rename_axis(None),
             "Transitions": self.transition.map("{:.3f}".format),
             "Convergence": self.convergence.round({"r_hat": 3}).astype({"ess_bulk": int}),
@@ -111,9 +111,11 @@ def _emission_quantities(draws: Draws) -> dict[str, Floats]:
             return found
     if emissions.varies:
         return found
-    values = emissions.simulate(
-        np.random.default_rng(0), draws.spread(_SIMULATED_DRAWS), _SIMULATED_VALUES
-    )
+    which = draws.spread(_SIMULATED_DRAWS)
+    try:
+        values = emissions.simulate(np.random.default_rng(0), which, _SIMULATED_VALUES)
+    except NotImplementedError:  # a CustomDist may have only a density
+        return found
     quantiles = np.quantile(values.reshape(*values.shape[:3], -1), [0.1, 0.5, 0.9], axis=1)
     for column, channel in enumerate(draws.event_coords.get("channel", [None])):
         for share, quantile in zip((10, 50, 90), quantiles[..., column], strict=True):
@@ -131,7 +133,7 @@ def _state_table(draws: Draws) -> pd.DataFrame:
     shares = [0.5, (1 - ci_prob) / 2, (1 + ci_prob) / 2]
     rows = [np.quantile(x, shares, axis=0, method="nearest").T for x in quantities.values()]
     index = pd.MultiIndex.from_product(
-        [range(draws.n_states), quantities], names=["state", "quantity"]
+        [draws.state_coords["state"], quantities], names=["state", "quantity"]
     )
     table = pd.DataFrame(np.stack(rows, axis=1).reshape(-1, 3), index, ["median", "lower", "upper"])
     table.attrs["ci_prob"] = ci_prob
@@ -189,7 +191,7 @@ def summary(
         if problem is not None:
             notes += filter(None, [crowding(probability)])
         if problem is not None and problem.transition_prior.exchangeable:
-            settings = read_settings(problem, "auto", 500, 250, 1, None, False)
+            settings = read_settings(problem, "auto", 500, 250, None, None, False)
             reduced = refit(problem, search, best, "auto", settings, chains=4, random_seed=0)
             shown = read_draws(reduced)
             if recorded_problems(reduced):
@@ -207,7 +209,10 @@ def summary(
         f"state{'s' * (shown.n_states > 1)}; {series.observed.sum():,} observations"
         + (f" in {len(series.lengths):,} sequences" if len(series.lengths) > 1 else "")
     )
-    transition = pd.DataFrame(shown.typical_matrices.mean(axis=0)).rename_axis(
-        index="from", columns="to"
+    names = shown.state_coords["state"]
+    transition = pd.DataFrame(
+        shown.typical_matrices.mean(axis=0),
+        pd.Index(names, name="from"),
+        pd.Index(names, name="to"),
     )
     return Summary(title, order, _state_table(shown), transition, convergence, notes)

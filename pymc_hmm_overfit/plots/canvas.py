@@ -77,10 +77,10 @@ class Canvas:
         top = np.column_stack([floor, heights, heights, floor]).ravel()
         self.draw.fill_between_y(across, np.zeros_like(top), top, panel, **style)
 
-    def legend(self, n_states: int) -> None:
+    def legend(self, names: np.ndarray) -> None:
         """Name the colours of the states."""
-        states = {"state": np.arange(n_states)}
-        colours = xr.DataArray([state_colour(state) for state in range(n_states)], states)
+        states = {"state": [self.plain(name) for name in names]}
+        colours = xr.DataArray([state_colour(state) for state in range(len(names))], states)
         self.collection.data = self.collection.data.assign_coords(states)
         self.collection.update_aes_from_dataset("color", xr.Dataset({"mapping": colours}))
         self.collection.add_legend("state")

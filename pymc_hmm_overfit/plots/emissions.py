@@ -46,7 +46,7 @@ def plot_emissions(
         canvas.ticks(panel, x)
         x = np.arange(len(x))
     for state, share in enumerate(draws.occupancy.mean(axis=0)):
-        colour, own = state_colour(state), share * density.sel(state=state)
+        colour, own = state_colour(state), share * density.isel(state=state)
         canvas.draw.fill_between_y(
             x, own["lower"].values, own["upper"].values, panel, color=colour, alpha=0.25
         )
@@ -54,5 +54,5 @@ def plot_emissions(
         if discrete and len(x) <= 60:
             canvas.draw.scatter(x, own["mean"].values, panel, color=colour, size=12)
     canvas.label(panel, draws.channel_name(column), "probability" if discrete else "density")
-    canvas.legend(draws.n_states)
+    canvas.legend(draws.state_coords["state"])
     return canvas.collection

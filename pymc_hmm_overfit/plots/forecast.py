@@ -50,6 +50,7 @@ def plot_forecast(
 
     # The fan opens from the last step, so that even one step ahead has some width.
     canvas.draw.line(x[: len(past)], past, top, color="black", width=1)
+    canvas.draw.scatter(x[: len(past)], past, top, color="black", size=4, width=0)
     later, y = x[len(past) - 1 :], np.insert(y.astype(float), 0, past[-1], axis=1)
     for mass in (rcParams["stats.ci_prob"], 0.5):
         lower, upper = np.quantile(y, [(1 - mass) / 2, (1 + mass) / 2], axis=0)
@@ -61,5 +62,5 @@ def plot_forecast(
     canvas.draw.ylim((0, 1), bottom)
     canvas.label(top, y=draws.channel_name(column))
     canvas.label(bottom, x_name, "probability")
-    canvas.legend(draws.n_states)
+    canvas.legend(draws.state_coords["state"])
     return canvas.collection

@@ -67,5 +67,5 @@ def plot_states(
     canvas.label(top, y=draws.channel_name(column))
     canvas.label(bottom, x_name, f"{kind} probability")
     canvas.draw.ylim((0, 1), bottom)
-    canvas.legend(draws.n_states)
+    canvas.legend(draws.state_coords["state"])
     return canvas.collection

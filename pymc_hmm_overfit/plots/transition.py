@@ -28,7 +28,8 @@ def plot_transition(
     Up to eight states, each cell also gives its credible interval. The arguments are those of
     :func:`plot_order`.
     """
-    matrices = aligned(read_draws(idata, model, var_name)).typical_matrices
+    draws = aligned(read_draws(idata, model, var_name))
+    matrices, names = draws.typical_matrices, draws.state_coords["state"]
     n_states, tail = matrices.shape[1], (1 - rcParams["stats.ci_prob"]) / 2
     mean, (lower, upper) = matrices.mean(axis=0), np.quantile(matrices, [tail, 1 - tail], axis=0)
     side = float(np.clip(1.5 + 0.95 * n_states, 4, 9))
@@ -43,7 +44,7 @@ def plot_transition(
         if n_states <= 8:
             canvas.draw.text(j, 0.1 - i, f"{mean[i, j]:.3f}", panel, size=11)
             canvas.draw.text(j, -0.15 - i, f"{lower[i, j]:.3f} to {upper[i, j]:.3f}", panel, size=7)
-    canvas.ticks(panel, range(n_states))
-    canvas.ticks(panel, range(n_states), "y", at=-np.arange(n_states))
+    canvas.ticks(panel, names)
+    canvas.ticks(panel, names, "y", at=-np.arange(n_states))
     canvas.label(panel, "next state", "state")
     return canvas.collection

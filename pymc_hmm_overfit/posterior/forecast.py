@@ -98,7 +98,7 @@ def forecast(
             "y": draws.per_draw(y, step_coords | draws.event_coords),
             "state": draws.per_draw(states, step_coords),
             "probability": labelled(
-                probability, step_coords | {"hidden_state": np.arange(draws.n_states)}
+                probability, step_coords | {"hidden_state": draws.state_coords["state"]}
             ),
         }
     )

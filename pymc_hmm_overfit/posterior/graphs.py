@@ -1,7 +1,7 @@
 """Evaluates pieces of a PyMC model at posterior draws."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,28 +23,30 @@ class Evaluator:
     values: Mapping[TensorVariable, np.ndarray | None]
     observed: Mapping[TensorVariable, TensorVariable]
     n_draws: int
+    blanks: dict[TensorVariable, TensorVariable] = field(default_factory=dict)
+    """What stands for each free variable in a detached graph."""
 
     def reached(self, outputs: Sequence[TensorVariable]) -> dict[TensorVariable, np.ndarray]:
         """Return the draws of the free variables that the outputs directly depend on."""
         inputs = set(ancestors(outputs, blockers=[*self.values, *self.observed]))
         found = {}
         for variable, values in self.values.items():
-            if variable in inputs:
+            if variable in inputs or self.blanks.get(variable) in inputs:
                 if values is None:
                     raise ValueError(f"The posterior has no draws of {variable.name!r}.")
                 found[variable] = values
         return found
 
-    def _detach(self, outputs: Sequence[TensorVariable]) -> tuple[list[Any], dict[Any, np.ndarray]]:
+    def detach(self, outputs: Sequence[TensorVariable]) -> tuple[list[Any], dict[Any, np.ndarray]]:
         """Return the graphs with blanks for their free variables, and the draws of each blank."""
         reached = self.reached(outputs)
-        blanks = {variable: variable.type() for variable in reached}
+        blanks = {rv: self.blanks.setdefault(rv, rv.type()) for rv in reached}
         graphs = clone_replace(list(outputs), {**self.observed, **blanks}, rebuild_strict=False)
         return graphs, {blanks[variable]: values for variable, values in reached.items()}
 
     def at_all_draws(self, outputs: Sequence[TensorVariable]) -> list[np.ndarray]:
         """Return each output with a leading axis of draws."""
-        graphs, draws = self._detach(outputs)
+        graphs, draws = self.detach(outputs)
         batched = {b: b.type.clone(shape=(None, *b.type.shape))() for b in draws}
         graphs = vectorize_graph(graphs, batched)
         function = pm.compile(
@@ -64,7 +66,7 @@ class Evaluator:
     ) -> Callable[..., Any]:
         """Return a function of a draw's number and the values of any further inputs."""
         single = isinstance(output, TensorVariable)
-        graphs, draws = self._detach([output] if single else list(output))
+        graphs, draws = self.detach([output] if single else list(output))
         function = pm.compile(
             [*draws, *inputs],
             graphs[0] if single else graphs,

@@ -25,6 +25,8 @@ from pymc_hmm_overfit.distributions.random_variable import Layout, stack_states
 from pymc_hmm_overfit.families.discrete import CLASS_NAME
 from pymc_hmm_overfit.posterior.graphs import Evaluator
 
+_ANGLE_NODES = 128
+
 
 @dataclass(frozen=True)
 class ModelEmissions:
@@ -136,6 +138,12 @@ def _cdf(dist: TensorVariable, value: TensorVariable) -> TensorVariable:
     if isinstance(dist.owner.op, pm.MvNormal.rv_type):
         mu, cov = dist.owner.op.dist_params(dist.owner)
         return _cdf(pm.Normal.dist(mu, pt.sqrt(pt.diagonal(cov, axis1=-2, axis2=-1))), value)
+    if isinstance(dist.owner.op, pm.VonMises.rv_type):  # PyMC has none, and turning angles need it
+        nodes, weights = np.polynomial.legendre.leggauss(_ANGLE_NODES)
+        half = (value[..., None] + np.pi) / 2
+        mu, kappa = (x[..., None] for x in dist.owner.op.dist_params(dist.owner))
+        heights = pt.exp(kappa * (pt.cos(half * (nodes + 1) - np.pi - mu) - 1)) / pt.ive(0, kappa)
+        return pt.broadcast_to((half * heights * weights).sum(axis=-1) / (2 * np.pi), dist.shape)
     try:
         return pt.exp(pm.logcdf(dist, value.astype(dist.dtype), warn_rvs=False))
     except NotImplementedError:

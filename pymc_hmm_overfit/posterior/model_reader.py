@@ -136,6 +136,7 @@ class ModelReader:
             np.broadcast_to(known, self.steps_shape).ravel() if known.size else None,
             self._transition_prior(),
             self.emissions,
+            self.model.coords.get("state"),
         )
 
     def _transition_prior(self) -> TransitionPrior | None:
@@ -167,8 +168,9 @@ class ModelReader:
 
 def model_emissions(variable: TensorVariable, evaluator: Evaluator, y: Floats) -> ModelEmissions:
     """Return the emissions of a ``HiddenMarkov`` variable, evaluated through PyMC."""
-    layout, components = variable.owner.op.layout, split_inputs(variable.owner.inputs)[1]
-    return ModelEmissions(components, layout, evaluator, y)
+    # Deriving a density clones the graph, after which its free variables could not be found.
+    components, _ = evaluator.detach(split_inputs(variable.owner.inputs)[1])
+    return ModelEmissions(components, variable.owner.op.layout, evaluator, y)
 
 
 def fastest_form(general: ModelEmissions, series: Series) -> Emissions:

@@ -93,7 +93,8 @@ def crowding(probability: xr.DataArray) -> str | None:
         return None
     return (
         f"The largest order fitted, {largest}, has probability {share:.2f}, so there may be more "
-        "states. Raise `max_states` and fit again."
+        "states. Raise `max_states` and fit again. If the order keeps up, look for a trend or a "
+        "cycle, which a hidden Markov model can only follow with ever more states."
     )
 
 

@@ -60,6 +60,8 @@ class Draws:
         None unless the prior has that form.
     model_emissions : ModelEmissions or None
         For a user's model, its emissions as PyMC evaluates them, built-in family or not.
+    state_names : tuple or None
+        The ``state`` coordinate of a user's model.
     problem : Problem or None
         The built-in model, for a result of ``fit``.
     """
@@ -73,6 +75,7 @@ class Draws:
     known_states: Ints | None = None
     transition_prior: TransitionPrior | None = None
     model_emissions: ModelEmissions | None = None
+    state_names: tuple[Any, ...] | None = None
     problem: Problem | None = None
 
     def __len__(self) -> int:
@@ -217,7 +220,8 @@ class Draws:
     @property
     def state_coords(self) -> dict[str, Any]:
         """The labels of the states."""
-        return {"state": np.arange(self.n_states)}
+        named = len(self.state_names or ()) == self.n_states
+        return {"state": np.array(self.state_names if named else range(self.n_states))}
 
     def channel_name(self, column: int) -> Any:
         """Return what to call one column of the data."""

@@ -12,6 +12,7 @@ from scipy import stats
 import pymc_hmm_overfit as ph
 from pymc_hmm_overfit.ops.likelihood import ForwardBackward
 from tests import oracles
+from tests.helpers import INTERPRETED, point_posterior
 
 P = np.array([[0.7, 0.3], [0.2, 0.8]])
 HALVES = np.full(2, 0.5)
@@ -195,13 +196,33 @@ def test_value_and_gradient_come_from_one_kernel_node(small_model):
     assert not any(isinstance(op, Scan) for op in ops)
 
 
-@pytensor.config.change_flags(mode="FAST_COMPILE")  # Numba takes minutes to compile nested scans
 def test_hessian_matches_finite_differences(small_model):
     point = small_model.initial_point()
-    slope = small_model.compile_dlogp([small_model["mu"]])
+    slope = small_model.compile_dlogp([small_model["mu"]], mode=INTERPRETED)
     expected = oracles.finite_differences(lambda mu: slope(point | {"mu": mu}), point["mu"])
-    found = pm.find_hessian(point, [small_model["mu"]], small_model, negate_output=False)
-    np.testing.assert_allclose(found, expected, atol=1e-6)
+    hessian = small_model.compile_d2logp([small_model["mu"]], negate_output=False, mode=INTERPRETED)
+    np.testing.assert_allclose(hessian(point), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("wrap", [lambda dist: dist, ph.Channels])
+@pytest.mark.parametrize("kind", ["censored", "custom"])
+def test_emissions_whose_density_pymc_derives(kind, wrap):
+    y = np.array([0.5, 2.0, 0.7])
+    with pm.Model() as model:
+        mu = pm.Flat("mu", shape=2)
+        if kind == "censored":
+            emission = pm.Censored.dist(pm.Normal.dist(mu), 0.5, None)
+            table = np.vstack([stats.norm(MEANS).logcdf(0.5), normal_table(y[1:])])
+        else:
+            emission = pm.CustomDist.dist(
+                mu, dist=lambda m, size: pm.Normal.dist(m, size=size).exp()
+            )
+            table = stats.lognorm(1, scale=np.exp(MEANS)).logpdf(y[:, None])
+        ph.HiddenMarkov("y", P, wrap(emission), observed=y[:, None])
+    found = model.compile_logp(mode=INTERPRETED)({"mu": np.array(MEANS, float)})
+    assert found == pytest.approx(oracles.enumerated_log_likelihood(table, P, HALVES))
+    smoothed = ph.state_probabilities(point_posterior(mu=MEANS), model=model)
+    np.testing.assert_allclose(smoothed, oracles.enumerated_marginals(table, P, HALVES))
 
 
 def test_data_of_another_length_can_be_swapped_in():

@@ -45,6 +45,13 @@ def test_categories_and_channels_keep_their_names():
     assert mu.sel(channel="high").min() > 100 > mu.sel(channel="low").max()
 
 
+def test_a_string_is_its_letters_and_a_dict_is_refused():
+    idata = quick_fit("GATTACA", "categorical", n_states=1)
+    assert idata.observed_data["y"].values.tolist() == [2, 0, 3, 3, 0, 1, 0]
+    with pytest.raises(TypeError, match="cannot be a dict"):
+        quick_fit({"a": Y, "b": Y}, n_states=1)
+
+
 def test_a_multiindex_tells_sequences_apart():
     animals = pd.concat({"elk": pd.Series(Y, DAYS), "deer": pd.Series(Y[:9], DAYS[:9])})
     assert quick_fit(animals, n_states=2).constant_data["lengths"].values.tolist() == [300, 9]

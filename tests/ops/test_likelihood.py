@@ -5,13 +5,14 @@ import pytest
 
 from pymc_hmm_overfit.ops.likelihood import ForwardBackward
 from tests import oracles
+from tests.helpers import INTERPRETED
 
 INPUTS = [pt.dmatrix(), pt.dtensor3(), pt.dvector(), pt.lvector()]
 
 
 def test_kernel_matches_scan_matches_enumeration():
     op = ForwardBackward(3)
-    by_scan = pytensor.function(INPUTS, op.definition(*INPUTS), mode="FAST_COMPILE")
+    by_scan = pytensor.function(INPUTS, op.definition(*INPUTS), mode=INTERPRETED)
     by_kernel = pytensor.function(INPUTS, op(*INPUTS))
     from_python = pytensor.function(INPUTS, op(*INPUTS), mode="FAST_COMPILE")
     models = [oracles.random_model(seed, harsh) for seed in range(80) for harsh in (False, True)]

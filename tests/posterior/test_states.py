@@ -168,6 +168,19 @@ def test_emission_density_of_one_channel():
     np.testing.assert_allclose(found["mean"], stats.poisson([[1], [4]]).pmf([0, 3]))
 
 
+def test_angles_have_residuals_and_states_keep_their_names():
+    angles, law = np.array([-3.0, 0.4, 0.6, 3.1]), stats.vonmises([0.5, 200], [3, 0.5])
+    with pm.Model(coords={"state": ["resting", "moving"]}):
+        emission = pm.VonMises.dist([3, 0.5], [0.5, 200])
+        ph.HiddenMarkov("y", np.full((2, 2), 0.5), emission, observed=angles)
+        idata = point_posterior(unused=0)
+        found = ph.pseudo_residuals(idata)
+        assert ph.state_probabilities(idata).idxmax("state")[1] == "moving"
+        assert str(ph.summary(idata)).index("resting") < str(ph.summary(idata)).index("moving")
+    places = (law.cdf(angles[:, None]) - law.cdf(-np.pi)).mean(axis=1)
+    np.testing.assert_allclose(found, stats.norm.ppf(places), atol=1e-3)
+
+
 def test_arviz_prefers_the_true_order():
     y, _ = oracles.normal_series(0, [0, 3], 300)
     y[5] = np.nan

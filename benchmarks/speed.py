@@ -3,6 +3,7 @@
 import json
 import os
 import warnings
+from unittest import mock
 
 import arviz as az
 import jax
@@ -104,6 +105,7 @@ def sampling():
     return pd.DataFrame(rows).round(1)
 
 
+@mock.patch("numba.config.NUMBA_NUM_THREADS", 1)
 def decoding():
     """Microseconds per draw, through the public functions and so with the labels aligned."""
     tasks = {
@@ -114,7 +116,7 @@ def decoding():
     tables = {}
     peers = (ask_peers("jax_tools", "decoding"), ask_peers("hmmlearn_tools", "decoding"))
     for (k, n), dynamax, hmmlearn in zip(cases.DECODING_CASES, *peers, strict=True):
-        draws = 4000 if n < 10_000 else 400
+        draws = 4000 if n < 10_000 else 500
         idata = ph.fit(
             cases.series(k, n),
             emission="normal",

@@ -46,9 +46,7 @@ def gradient(emission, k, n):
 
 def decoding(k, n):
     tasks = {
-        "smoothing": lambda *model: (
-            hmm.hmm_smoother(*model, compute_trans_probs=False).smoothed_probs
-        ),
+        "smoothing": lambda *model: hmm.hmm_smoother(*model).smoothed_probs,
         "Viterbi": hmm.hmm_posterior_mode,
         "path sampling": lambda *model: hmm.hmm_posterior_sample(jax.random.key(0), *model)[1],
     }

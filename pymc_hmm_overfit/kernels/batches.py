@@ -26,8 +26,10 @@ def log_likelihoods(
 
 
 @subroutine
-def _hold_out(transition: Floats, bounds: Ints, work: Floats, lanes: Lanes) -> None:
-    """Follow a scaled ``run_filter``: weight ``work[0]`` by the evidence of the later steps."""
+def _look_back(
+    transition: Floats, bounds: Ints, work: Floats, held_out: bool, out: Floats, lanes: Lanes
+) -> None:
+    """Follow a scaled ``run_filter``: smooth into ``out``, without the cost of derivatives."""
     zero, reverse = simd.full(lanes, 0.0), swap_last_axes(transition)
     predicted, emission = work[0], work[1]
     for s in range(len(bounds) - 1):
@@ -35,8 +37,9 @@ def _hold_out(transition: Floats, bounds: Ints, work: Floats, lanes: Lanes) -> N
         future = simd.full(lanes, 1.0)
         future /= simd.total(load(predicted, last, zero) * load(emission, last, zero))
         for t in range(last, bounds[s] - 1, -1):
-            store(predicted, t, load(predicted, t, zero) * future)
-            future = simd.vecmat(load(emission, t, zero) * future, reverse, t * (len(reverse) > 1))
+            onward = load(emission, t, zero) * future
+            store(out, t, load(predicted, t, zero) * (future if held_out else onward))
+            future = simd.vecmat(onward, reverse, t * (len(reverse) > 1))
 
 
 @subroutine
@@ -47,25 +50,27 @@ def _weigh_states(
     bounds: Ints,
     kind: int,
     work: Floats,
+    out: Floats,
     lanes: Lanes,
-) -> tuple[Floats, bool]:
-    """Return weights (time, state) in proportion to the probabilities, and if they are logs."""
+) -> bool:
+    """Fill ``out`` with weights in proportion to the probabilities, and tell if they are logs."""
     total, in_logs = run_filter(table, transition, initial, bounds, work, lanes)
     if not np.isfinite(total):
         raise ValueError(
             "The data are impossible under a draw. Is this the model that was sampled?"
         )
-    if kind == SMOOTHED or (kind == HELD_OUT and in_logs):
+    if kind in (SMOOTHED, HELD_OUT):
+        if not in_logs:
+            _look_back(transition, bounds, work, kind == HELD_OUT, out, lanes)
+            return False
         smooth(transition, bounds, work, in_logs, lanes)
-        return work[int(kind == HELD_OUT)], kind == HELD_OUT
-    if kind == HELD_OUT:
-        _hold_out(transition, bounds, work, lanes)
-    if kind == FILTERED:
-        zero = simd.full(lanes, 0.0)
-        for t in range(len(table)):
-            ahead, density = load(work, (0, t), zero), load(work, (1, t), zero)
-            store(work, (0, t), ahead + density if in_logs else ahead * density)
-    return work[0], in_logs
+    zero = simd.full(lanes, 0.0)
+    for t in range(len(table)):
+        first, second = load(work, (0, t), zero), load(work, (1, t), zero)
+        if kind == FILTERED:
+            first = first + second if in_logs else first * second
+        store(out, t, second if kind == HELD_OUT else first)
+    return in_logs and kind != SMOOTHED
 
 
 @kernel
@@ -75,11 +80,11 @@ def probabilities(
     """Overwrite ``tables`` with the state probabilities of this kind, and return them."""
     zero, work = simd.full(lanes, 0.0), np.empty((2, *tables.shape[1:]))
     for i in range(len(tables)):
-        table = tables[i]
-        rows, in_logs = _weigh_states(table, transitions[i], initials[i], bounds, kind, work, lanes)
-        for t in range(len(table)):
+        rows = tables[i]
+        in_logs = _weigh_states(rows, transitions[i], initials[i], bounds, kind, work, rows, lanes)
+        for t in range(0 if kind == SMOOTHED else len(rows)):
             row = relative(load(rows, t, zero - np.inf)) if in_logs else load(rows, t, zero)
-            store(table, t, row if kind == SMOOTHED else row / simd.total(row))
+            store(rows, t, row / simd.total(row))
     return tables
 
 
@@ -91,8 +96,8 @@ def log_predictions(
     zero, nowhere = simd.full(lanes, 0.0), simd.full(lanes, -np.inf)
     work, terms = np.empty((2, *tables.shape[1:])), np.empty(tables.shape[:2])
     for i in range(len(tables)):
-        table = tables[i]
-        rows, in_logs = _weigh_states(table, transitions[i], initials[i], bounds, kind, work, lanes)
+        table, rows = tables[i], work[0]
+        in_logs = _weigh_states(table, transitions[i], initials[i], bounds, kind, work, rows, lanes)
         for t in range(len(table)):
             joint = load(table, t, nowhere)
             if in_logs:
@@ -129,11 +134,8 @@ def sample_paths(
 def viterbi_paths(
     tables: Floats, transitions: Floats, initials: Floats, bounds: Ints, lanes: Lanes
 ) -> Ints:
-    """Return the most probable path of each draw, as (draw, time)."""
+    """Return the most probable path of each draw, as (draw, time). Overwrites ``tables``."""
     paths = np.empty(tables.shape[:2], np.int64)
     for i in range(len(tables)):
-        for t, state in enumerate(
-            viterbi_path(tables[i], transitions[i], initials[i], bounds, lanes)
-        ):
-            paths[i, t] = state
+        viterbi_path(tables[i], transitions[i], initials[i], bounds, paths[i], lanes)
     return paths

@@ -36,7 +36,8 @@ def gathered(masses: Floats, weights: Floats, n_cells: int, lanes: Lanes) -> Flo
     """
     zero = previous = anchor = simd.full(lanes, 0.0)
     weight, previous_mass = load(weights, (), zero), 0.0
-    costs, forced = np.zeros(len(masses)), np.zeros(len(masses), np.bool_)
+    blocks = np.zeros((len(masses) // len(lanes) + 1, len(lanes)))
+    costs, forced = blocks.reshape(-1), np.zeros(len(masses), np.bool_)
     for node in range(len(masses)):
         weighted = load(masses, node, zero) * weight
         mass = simd.total(weighted)
@@ -47,8 +48,8 @@ def gathered(masses: Floats, weights: Floats, n_cells: int, lanes: Lanes) -> Flo
         if simd.any_above(shares - anchor, 0.5):
             forced[node], anchor = True, shares
         previous, previous_mass = shares, mass
-    for node in range(0, len(costs), len(lanes)):  # cube roots, a vector at a time
-        store(costs[node:], (), simd.exp(simd.log(load(costs[node:], (), zero)) * (1 / 3)))
+    for block in range(len(blocks)):  # cube roots, a vector at a time
+        store(blocks, block, simd.exp(simd.log(load(blocks, block, zero)) * (1 / 3)))
     joined, budget = np.empty(masses.shape), costs.sum() / n_cells
     cell, spent, total = 0, 0.0, zero
     for node in range(len(masses)):

@@ -4,8 +4,8 @@ import numpy as np
 
 from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.kernels import simd
-from pymc_hmm_overfit.kernels.inference import logarithm, run_filter
-from pymc_hmm_overfit.kernels.jit import inline, kernel
+from pymc_hmm_overfit.kernels.inference import logarithm, run_filter, swap_last_axes
+from pymc_hmm_overfit.kernels.jit import inline, kernel, subroutine
 from pymc_hmm_overfit.kernels.random import pick
 from pymc_hmm_overfit.kernels.simd import Lanes, load, store
 
@@ -73,33 +73,33 @@ def _predecessors(
     return choice
 
 
-@kernel
+@subroutine
 def viterbi_path(
-    log_emission: Floats, transition: Floats, initial: Floats, bounds: Ints, lanes: Lanes
-) -> Ints:
-    """Return the most probable path, (time,). Ties go to the lower state."""
-    n_steps, n_states = log_emission.shape
-    zero, nowhere = simd.full(lanes, 0.0), simd.full(lanes, -np.inf)
-    varying = len(transition) > 1
+    scores: Floats, transition: Floats, initial: Floats, bounds: Ints, states: Ints, lanes: Lanes
+) -> None:
+    """Fill ``states`` (time,) with the most probable path. In a tie, the path keeps its state.
+
+    ``scores`` (time, state) hold the log emissions, and are overwritten.
+    """
+    nowhere, varying = simd.full(lanes, -np.inf), len(transition) > 1
     log_transition = logarithm(transition)
-    sources = np.empty((n_steps, n_states))
-    scores = np.empty(len(lanes))
-    states = np.empty(n_steps, np.int64)
+    log_reverse = swap_last_axes(log_transition)
     for s in range(len(bounds) - 1):
         start, stop = bounds[s], bounds[s + 1]
-        store(scores, (), simd.log(load(initial, (), zero)) + load(log_emission, start, nowhere))
-        for t in range(start + 1, stop):
-            best, source = nowhere, zero
-            for i in range(n_states):
-                score = scores[i] + load(log_transition, (t * varying, i), nowhere)
-                source = simd.maximum(source, i * (1.0 - simd.is_at_most(score, best)))
-                best = simd.maximum(score, best)
-            store(scores, (), best + load(log_emission, t, nowhere))
-            store(sources, t, source)
-        state = np.argmax(scores)
-        if not np.isfinite(scores[state]):
+        best = simd.log(load(initial, (), simd.full(lanes, 0.0)))
+        for t in range(start, stop):
+            if t > start:
+                best = simd.max_plus(best, log_transition, t * varying)
+            best += load(scores, t, nowhere)
+            store(scores, t, best)
+        state = np.argmax(scores[stop - 1])
+        if not np.isfinite(scores[stop - 1, state]):
             raise ValueError("No state path is possible under these parameters.")
-        states[stop - 1] = state
         for t in range(stop - 1, start, -1):
-            states[t - 1] = int(sources[t, states[t]])
-    return states
+            states[t], step = state, t * varying
+            arrivals = load(scores, t - 1, nowhere) + load(log_reverse, (step, state), nowhere)
+            # Most steps stay, and a branch that says so lets the processor run ahead.
+            if simd.any_above(arrivals, scores[t - 1, state] + log_reverse[step, state, state]):
+                store(scores, t, arrivals)
+                state = np.argmax(scores[t])
+        states[start] = state

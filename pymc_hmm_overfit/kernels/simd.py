@@ -25,7 +25,10 @@ _CONTRACT = ("contract",)
 
 
 def lanes_for(n_states: int) -> Lanes:
-    """Return the ``lanes`` argument of a kernel that works on this many states."""
+    """Return the ``lanes`` argument of a kernel that works on this many states.
+
+    It must be exactly this: a row too short for its lanes is read and written past its end.
+    """
     return (0,) * (4 if n_states <= 4 else 8 * math.ceil(n_states / 8))
 
 
@@ -66,6 +69,9 @@ def _row(context: Any, builder: Any, kind: Any, array: Any, index: list[Any], wi
     inside = builder.icmp_signed(
         "<", _constant(_INT32, range(width)), _repeat(builder, length, width)
     )
+    # Saying which lanes `lanes_for` always fills spares them the mask, which is slow under AVX2.
+    n_full = 0 if width == 4 else max(4, width - 8)
+    inside = builder.or_(inside, _constant(ir.IntType(1), [int(i < n_full) for i in range(width)]))
     return builder.bitcast(start, ir.VectorType(_DOUBLE, width).as_pointer()), inside
 
 
@@ -122,31 +128,46 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return (types.none(array, index, vector), generate) if _is_table(array) else None
 
 
-@intrinsic
-def vecmat(_: Any, vector: Any, matrices: Any, index: Any) -> Any:
-    """Return ``vector @ matrices[index]``; lanes past the last state must hold zero."""
-    width = vector.width
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        weights, array, which = args
-        n_rows = builder.extract_value(
-            context.make_array(matrices)(context, builder, array).shape, 1
-        )
-        terms = []
-        for i in range(width):
-            # A spare lane has weight zero, so any real row serves it.
-            safe = builder.select(builder.icmp_signed("<", _INT64(i), n_rows), _INT64(i), _INT64(0))
-            row = _row(context, builder, matrices, array, [which, safe], width)
-            weight = builder.shuffle_vector(weights, weights, _constant(_INT32, [i] * width))
-            values = _masked_load(builder, row, weights.type(None))
-            terms.append(builder.fmul(weight, values, flags=_CONTRACT))
-            if len(terms) > min(4, width // 2):  # several running sums shorten the critical path
-                terms.append(builder.fadd(terms.pop(0), terms.pop(), flags=_CONTRACT))
-        while len(terms) > 1:
-            terms.append(builder.fadd(terms.pop(0), terms.pop(0), flags=_CONTRACT))
-        return terms[0]
 
-    return (vector(vector, matrices, types.int64), generate) if _is_table(matrices) else None
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_CONTRACT)
+
+
+def _matrix_product(times: Callable[..., Any], plus: Callable[..., Any]) -> Any:
+    """Make ``vector @ matrices[index]`` in some arithmetic. Spare lanes must hold its zero."""
+
+    @intrinsic
+    def product(_: Any, vector: Any, matrices: Any, index: Any) -> Any:
+        width = vector.width
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            weights, array, which = args
+            shape = context.make_array(matrices)(context, builder, array).shape
+            terms = []
+            for i in range(width):
+                # A spare lane has weight zero, so any real row serves it.
+                real = builder.icmp_signed("<", _INT64(i), builder.extract_value(shape, 1))
+                where = [which, builder.select(real, _INT64(i), _INT64(0))]
+                row = _row(context, builder, matrices, array, where, width)
+                weight = builder.shuffle_vector(weights, weights, _constant(_INT32, [i] * width))
+                values = _masked_load(builder, row, weights.type(None))
+                terms.append(times(builder, weight, values))
+                if len(terms) > min(4, width // 2):  # several running sums shorten the wait
+                    terms.append(plus(builder, terms.pop(0), terms.pop()))
+            while len(terms) > 1:
+                terms.append(plus(builder, terms.pop(0), terms.pop(0)))
+            return terms[0]
+
+        return (vector(vector, matrices, types.int64), generate) if _is_table(matrices) else None
+
+    return product
+
+
+vecmat = _matrix_product(_arithmetic("fmul"), _arithmetic("fadd"))
+max_plus = _matrix_product(_arithmetic("fadd"), _larger)
 
 
 def _lanewise(emit: Callable[..., Any]) -> Any:
@@ -167,7 +188,7 @@ def _lanewise(emit: Callable[..., Any]) -> Any:
 
 
 def _define_operator(instruction: str, *operators: Any) -> None:
-    apply = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_CONTRACT))
+    apply = _lanewise(_arithmetic(instruction))
     for python_operator in operators:
 
         @overload(python_operator, jit_options={"forceinline": True})
@@ -181,10 +202,6 @@ _define_operator("fadd", operator.add, operator.iadd)
 _define_operator("fsub", operator.sub, operator.isub)
 _define_operator("fmul", operator.mul, operator.imul)
 _define_operator("fdiv", operator.truediv, operator.itruediv)
-
-
-def _larger(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
 maximum = _lanewise(_larger)

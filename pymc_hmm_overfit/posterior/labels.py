@@ -22,6 +22,7 @@ from pymc_hmm_overfit.posterior.emissions import (
 )
 from pymc_hmm_overfit.posterior.record import Draws
 
+_N_TRIED_DRAWS = 8
 _N_REFERENCE_DRAWS = 32
 _PROBES_PER_STATE = 24
 _PERSISTENCE_WEIGHT = 0.1
@@ -83,10 +84,10 @@ def align(draws: Draws, sort: bool = False) -> Ints:
     if len(movable) < 2:
         return np.tile(np.arange(draws.n_states), (len(draws), 1))
     sample = draws.spread(_N_REFERENCE_DRAWS)
-    best = draws.log_likelihoods(sample).argmax()
-    probes = _probes(draws, sample[best])
+    best = draws.best_of(_N_TRIED_DRAWS)
+    probes = _probes(draws, best)
     signatures = _signatures(draws, sample, probes)
-    reference = signatures[best]
+    (reference,) = _signatures(draws, np.array([best]), probes)
     for _ in range(2):  # an average is a steadier target than one draw
         matches = _assign(reference @ signatures.mT, movable)
         reference = take_states(signatures, matches, 1).mean(axis=0)

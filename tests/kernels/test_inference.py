@@ -12,6 +12,10 @@ def arguments(log_emission, transition, initial, lengths):
     return log_emission, transition, initial, np.cumsum([0, *lengths])
 
 
+def batch_of(inputs):
+    return *(array[None].copy() for array in inputs[:3]), *inputs[3:]
+
+
 def draw_paths(model, n_draws):
     n_steps, n_states = model[0].shape
     work, drawn = np.empty((2, n_steps, n_states)), np.empty((n_draws, n_steps), int)
@@ -31,11 +35,16 @@ def test_all_recursions_match_enumeration(harsh):
         assert value == pytest.approx(logsumexp(joint), rel=1e-12, abs=1e-12)
         np.testing.assert_allclose(smoothed, oracles.enumerated_marginals(*model), atol=1e-10)
         assert all(np.isfinite(d).all() for d in derivatives)
-        np.testing.assert_array_equal(paths.viterbi_path(*inputs), every_path[joint.argmax()])
+        np.testing.assert_array_equal(
+            batches.viterbi_paths(*batch_of(inputs)), [every_path[joint.argmax()]]
+        )
+        np.testing.assert_allclose(
+            batches.probabilities(*batch_of(inputs), batches.SMOOTHED)[0], smoothed, atol=1e-12
+        )
 
         step = seed % len(smoothed)
         blanked = model[0] * (np.arange(len(smoothed)) != step)[:, None]
-        batch = (*(array[None].copy() for array in inputs[:3]), *inputs[3:], batches.HELD_OUT)
+        batch = (*batch_of(inputs), batches.HELD_OUT)
         rest = oracles.enumerated_log_likelihood(blanked, *model[1:])
         assert batches.log_predictions(*batch)[0, step] == pytest.approx(value - rest, abs=1e-9)
         assert batches.log_predictions(*batch[:-1], batches.PREDICTED).sum() == pytest.approx(value)

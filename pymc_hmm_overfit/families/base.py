@@ -92,17 +92,16 @@ compile_method(Family.draw)
 
 
 @kernel
-def _tables(family: Family, thetas: Floats, y: Floats, lanes: Lanes) -> Floats:
-    tables = np.empty((len(thetas), len(y), thetas.shape[2]))
+def _fill_tables(family: Family, thetas: Floats, y: Floats, tables: Floats, lanes: Lanes) -> None:
     for i in range(len(thetas)):
         family.log_emission(thetas[i], y, tables[i], lanes)
-    return tables
 
 
 def log_emissions(family: Family, theta: Floats, y: Floats) -> Floats:
     """Return the tables (..., time, state) for ``theta`` (..., parameter, state)."""
     thetas = np.array(theta, order="C").reshape(-1, *theta.shape[-2:])
-    tables = _tables(family, thetas, y, lanes_for(theta.shape[-1]))
+    tables = np.empty((len(thetas), len(y), theta.shape[-1]))
+    _fill_tables(family, thetas, y, tables, lanes_for(theta.shape[-1]))
     return tables.reshape(*theta.shape[:-2], *tables.shape[1:])
 
 

@@ -8,4 +8,6 @@ Every algorithm sees a hidden Markov model as the same four arrays:
 - ``bounds`` (sequence + 1,): sequence ``s`` is the steps ``bounds[s]:bounds[s + 1]``.
 
 Arrays are C-contiguous float64, and ``bounds`` is int64. Kernels check no shapes: callers do.
+Callers also supply the scratch ``work`` (2, time, state), since NumPy gets large arrays from the
+system several times faster than compiled code does.
 """

@@ -16,10 +16,10 @@ SMOOTHED, FILTERED, PREDICTED, HELD_OUT = range(4)
 
 @kernel
 def log_likelihoods(
-    tables: Floats, transitions: Floats, initials: Floats, bounds: Ints, lanes: Lanes
+    tables: Floats, transitions: Floats, initials: Floats, bounds: Ints, work: Floats, lanes: Lanes
 ) -> Floats:
     """Return the log-likelihoods (draw,)."""
-    work, values = np.empty((2, *tables.shape[1:])), np.empty(len(tables))
+    values = np.empty(len(tables))
     for i in range(len(tables)):
         values[i] = run_filter(tables[i], transitions[i], initials[i], bounds, work, lanes)[0]
     return values
@@ -75,10 +75,16 @@ def _weigh_states(
 
 @kernel
 def probabilities(
-    tables: Floats, transitions: Floats, initials: Floats, bounds: Ints, lanes: Lanes, kind: int
+    tables: Floats,
+    transitions: Floats,
+    initials: Floats,
+    bounds: Ints,
+    work: Floats,
+    lanes: Lanes,
+    kind: int,
 ) -> Floats:
     """Overwrite ``tables`` with the state probabilities of this kind, and return them."""
-    zero, work = simd.full(lanes, 0.0), np.empty((2, *tables.shape[1:]))
+    zero = simd.full(lanes, 0.0)
     for i in range(len(tables)):
         rows = tables[i]
         in_logs = _weigh_states(rows, transitions[i], initials[i], bounds, kind, work, rows, lanes)
@@ -90,11 +96,17 @@ def probabilities(
 
 @kernel
 def log_predictions(
-    tables: Floats, transitions: Floats, initials: Floats, bounds: Ints, lanes: Lanes, kind: int
+    tables: Floats,
+    transitions: Floats,
+    initials: Floats,
+    bounds: Ints,
+    work: Floats,
+    lanes: Lanes,
+    kind: int,
 ) -> Floats:
     """Return each observation's log density (draw, time) under state probabilities of this kind."""
     zero, nowhere = simd.full(lanes, 0.0), simd.full(lanes, -np.inf)
-    work, terms = np.empty((2, *tables.shape[1:])), np.empty(tables.shape[:2])
+    terms = np.empty(tables.shape[:2])
     for i in range(len(tables)):
         table, rows = tables[i], work[0]
         in_logs = _weigh_states(table, transitions[i], initials[i], bounds, kind, work, rows, lanes)
@@ -117,11 +129,12 @@ def sample_paths(
     transitions: Floats,
     initials: Floats,
     bounds: Ints,
+    work: Floats,
     lanes: Lanes,
     rng: Generator,
 ) -> Ints:
     """Return a random path for each draw, as (draw, time)."""
-    work, uniforms = np.empty((2, *tables.shape[1:])), np.empty(tables.shape[1])
+    uniforms = np.empty(tables.shape[1])
     paths = np.empty(tables.shape[:2], np.int64)
     for i in range(len(tables)):
         for t in range(len(uniforms)):
@@ -132,7 +145,7 @@ def sample_paths(
 
 @kernel
 def viterbi_paths(
-    tables: Floats, transitions: Floats, initials: Floats, bounds: Ints, lanes: Lanes
+    tables: Floats, transitions: Floats, initials: Floats, bounds: Ints, work: Floats, lanes: Lanes
 ) -> Ints:
     """Return the most probable path of each draw, as (draw, time). Overwrites ``tables``."""
     paths = np.empty(tables.shape[:2], np.int64)

@@ -93,7 +93,12 @@ def smooth(
 
 @kernel
 def forward_backward(
-    log_emission: Floats, transition: Floats, initial: Floats, bounds: Ints, lanes: Lanes
+    log_emission: Floats,
+    transition: Floats,
+    initial: Floats,
+    bounds: Ints,
+    work: Floats,
+    lanes: Lanes,
 ) -> tuple[float, Floats, Floats, Floats]:
     """Return the log-likelihood and its derivatives in the first three arguments.
 
@@ -101,10 +106,13 @@ def forward_backward(
     ``transition``, times ``transition``, is the expected number of each move. All derivatives are
     zero where the log-likelihood is not finite.
     """
-    n_steps, n_states = log_emission.shape
-    work = np.empty((2, n_steps, n_states))
     total, in_logs = run_filter(log_emission, transition, initial, bounds, work, lanes)
     if not np.isfinite(total):
-        return total, np.zeros(log_emission.shape), np.zeros(transition.shape), np.zeros(n_states)
+        return (
+            total,
+            np.zeros(log_emission.shape),
+            np.zeros(transition.shape),
+            np.zeros(len(initial)),
+        )
     d_transition, d_initial = smooth(transition, bounds, work, in_logs, lanes)
     return total, work[0], d_transition, d_initial

@@ -103,7 +103,8 @@ class FusedForwardBackward(ForwardBackward):
             table = np.empty((len(y), theta.shape[1]))
             arrays = checked_arrays(table, transition, initial, bounds, n_states)
             _run(fill, theta, y, table, lanes)
-            value, weights, d_transition, d_initial = forward_backward(*arrays, lanes)
+            work = np.empty((2, *table.shape))
+            value, weights, d_transition, d_initial = forward_backward(*arrays, work, lanes)
             d_theta = _run(differentiate, theta, y, weights, table, lanes)
             return np.array(value), d_theta, d_transition, d_initial
 

@@ -65,7 +65,8 @@ class ForwardBackward(KernelOp):
         @kernel
         def value_and_gradients(log_emission, transition, initial, bounds):  # type: ignore[no-untyped-def]
             arrays = checked_arrays(log_emission, transition, initial, bounds, n_states)
-            value, d_emission, d_transition, d_initial = forward_backward(*arrays, lanes)
+            work = np.empty((2, *log_emission.shape))
+            value, d_emission, d_transition, d_initial = forward_backward(*arrays, work, lanes)
             return np.array(value), d_emission, d_transition, d_initial
 
         return value_and_gradients

@@ -67,8 +67,9 @@ class Merger:
     def expect(self, parameters: Any, table: Floats, *chain: Floats) -> tuple[float, Expectations]:
         """Return the log-likelihood and the E step, given the transition matrix and initial law."""
         transition, initial = chain
+        work, lanes = np.empty((2, *table.shape)), lanes_for(len(initial))
         value, weights, slopes, _ = forward_backward(
-            table, transition[None], initial, self.bounds, lanes_for(len(initial))
+            table, transition[None], initial, self.bounds, work, lanes
         )
         return value, Expectations(parameters, weights, slopes[0] * transition)
 

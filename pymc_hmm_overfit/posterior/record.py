@@ -26,6 +26,7 @@ from pymc_hmm_overfit.series import Series
 N_PARTS = 4
 """Draws are shared out in this many parts on every machine, so that results do not depend on it."""
 _CELLS_PER_BATCH = 200_000
+_MANY_CELLS = 3_000_000  # beyond this, each thread holds hundreds of megabytes
 
 
 class Batch(NamedTuple):
@@ -35,6 +36,7 @@ class Batch(NamedTuple):
     transitions: Floats  # (draw, 1 or time, state, next_state)
     initials: Floats  # (draw, state)
     bounds: Ints
+    work: Floats
     lanes: Lanes
 
 
@@ -155,7 +157,8 @@ class Draws:
         """Return these draws as the kernels take them."""
         bounds = self.series.bounds[[0, -1]] if callable(self.transitions) else self.series.bounds
         arrays = self.restricted(self.tables(which)), self.all_matrices(which), self.initial[which]
-        return Batch(*arrays, bounds, lanes_for(self.n_states))
+        work = np.empty((2, len(self.series.values), self.n_states))
+        return Batch(*arrays, bounds, work, lanes_for(self.n_states))
 
     def visit(
         self, visitor: Callable[[int, Ints], Any], which: Ints | None = None, cells: int = 0
@@ -197,7 +200,8 @@ class Draws:
     def n_threads(self) -> int:
         """How many threads may work at once. Compiled PyTensor functions allow only one."""
         safe = isinstance(self.emissions, FamilyEmissions) and not callable(self.transitions)
-        return min(N_PARTS, available_cores()) if safe else 1
+        affordable = N_PARTS if len(self.series.values) * self.n_states < _MANY_CELLS else 2
+        return min(affordable, available_cores()) if safe else 1
 
     def log_likelihoods(self, which: Ints | None = None) -> Floats:
         """Return the log-likelihoods (draw,) of these draws, or of all."""

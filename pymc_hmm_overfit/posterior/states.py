@@ -131,7 +131,7 @@ def viterbi(
     if per_draw:
         return _paths(draws, lambda _, batch: viterbi_paths(*batch))
     draws = aligned(draws)
-    table, transition, initial, bounds, lanes = draws.batch(np.arange(1))
+    table, transition, initial, *rest = draws.batch(np.arange(1))
 
     def floored_tables(which: Ints) -> Floats:
         tables = draws.tables(which)
@@ -140,7 +140,7 @@ def viterbi(
     table[0] = draws.restricted(draws.mean(floored_tables, table.shape[1:]))
     transition[0] = draws.mean(draws.all_matrices, transition.shape[1:])
     initial[0] = draws.initial.mean(axis=0)
-    path = viterbi_paths(table, transition, initial, bounds, lanes)
+    path = viterbi_paths(table, transition, initial, *rest)
     return labelled(path, draws.step_coords).rename("state")
 
 

@@ -9,7 +9,8 @@ from tests import oracles
 
 
 def arguments(log_emission, transition, initial, lengths):
-    return log_emission, transition, initial, np.cumsum([0, *lengths])
+    work = np.empty((2, *log_emission.shape))
+    return log_emission, transition, initial, np.cumsum([0, *lengths]), work
 
 
 def batch_of(inputs):
@@ -18,10 +19,10 @@ def batch_of(inputs):
 
 def draw_paths(model, n_draws):
     n_steps, n_states = model[0].shape
-    work, drawn = np.empty((2, n_steps, n_states)), np.empty((n_draws, n_steps), int)
+    (*arrays, work), drawn = arguments(*model), np.empty((n_draws, n_steps), int)
     uniforms = np.random.default_rng(0).random(drawn.shape)
     for u, states in zip(uniforms, drawn, strict=True):
-        paths.sample_path(*arguments(*model), u, work, states, lanes_for(n_states))
+        paths.sample_path(*arrays, u, work, states, lanes_for(n_states))
     return drawn
 
 
@@ -33,6 +34,7 @@ def test_all_recursions_match_enumeration(harsh):
         every_path, joint = oracles.enumerate_paths(*model)
         value, smoothed, *derivatives = inference.forward_backward(*inputs)
         assert value == pytest.approx(logsumexp(joint), rel=1e-12, abs=1e-12)
+        smoothed = smoothed.copy()  # it lies in the scratch array
         np.testing.assert_allclose(smoothed, oracles.enumerated_marginals(*model), atol=1e-10)
         assert all(np.isfinite(d).all() for d in derivatives)
         np.testing.assert_array_equal(

@@ -12,7 +12,7 @@ from rich.progress import Progress
 
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.fitting.samplers.starts import VIEWS, dispersed_start, features_of
-from pymc_hmm_overfit.fitting.samplers.sweeps import Position, Target, run_sweeps
+from pymc_hmm_overfit.fitting.samplers.sweeps import Position, Target, make_scratch, run_sweeps
 
 _N_PILOTS = len(VIEWS)
 _PILOT_SHARE = 0.4
@@ -96,22 +96,19 @@ class GibbsChain:
     def _run_pilot(self) -> None:
         position = self.position if self._pilots_left == _N_PILOTS else self._new_start()
         fit = np.empty(self._pilot_length)
-        run_sweeps(
-            self.rng,
-            self.target,
-            position,
-            self.settings.thin,
-            blank_trace(position, len(fit)),
-            fit,
-        )
+        self._sweep_from(position, blank_trace(position, len(fit)), fit)
         if (score := fit[len(fit) // 2 :].mean()) > self._best:
             self._best, self.position = score, position
         self._pilots_left -= 1
         self.n_done = min(self.n_done + len(fit), self.settings.tune)
 
+    def _sweep_from(self, position: Position, trace: Position, log_likelihood: Floats) -> None:
+        thin, scratch = self.settings.thin, make_scratch(self.target)
+        run_sweeps(self.rng, self.target, position, thin, trace, log_likelihood, scratch)
+
     def sweep(self, trace: Position, log_likelihood: Floats) -> None:
         """Move on by as many sweeps as ``trace`` has room for."""
-        run_sweeps(self.rng, self.target, self.position, self.settings.thin, trace, log_likelihood)
+        self._sweep_from(self.position, trace, log_likelihood)
 
     def advance(self, until: int) -> None:
         """Do the next piece of work, without going past this iteration while tuning."""

@@ -59,9 +59,9 @@ def target_of(problem: Problem) -> Target:
     )
 
 
-@subroutine
-def make_scratch(n_steps: int, n_states: int) -> Scratch:
+def make_scratch(target: Target) -> Scratch:
     """Allocate the scratch arrays."""
+    n_steps, n_states = len(target.y), len(target.prior.concentration)
     table, work = np.empty((n_steps, n_states)), np.empty((2, n_steps, n_states))
     return Scratch(table, work, np.empty(n_steps), np.empty(n_steps, np.int64))
 
@@ -145,9 +145,9 @@ def run_sweeps(
     thin: int,
     trace: Position,
     log_likelihood: Floats,
+    scratch: Scratch,
 ) -> None:
     """Make ``thin`` sweeps per entry of the trace, recording where the last one began."""
-    scratch = make_scratch(len(target.y), len(position.initial))
     for sweep in range(thin * len(log_likelihood)):
         i = sweep // thin
         target.family.log_emission(position.theta, target.y, scratch.table, target.lanes)

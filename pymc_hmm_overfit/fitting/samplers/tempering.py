@@ -121,8 +121,8 @@ def _run_ladder(
     thin: int,
     trace: Position,
     log_likelihood: Floats,
+    scratch: Scratch,
 ) -> None:
-    scratch = make_scratch(len(target.y), trace.initial.shape[1])
     scores = np.empty(len(ladder.powers))
     for sweep in range(thin * len(log_likelihood)):
         i = sweep // thin
@@ -173,7 +173,8 @@ class TemperedChain(GibbsChain):
             # At the last power all the data count for less than one observation.
             powers = np.geomspace(1, 0.01 / len(self.target.y), _FIRST_RUNGS)
             self.ladder = _new_ladder([self.position] * _FIRST_RUNGS, powers)
-        _run_ladder(self.rng, self.target, self.ladder, self.settings.thin, trace, log_likelihood)
+        thin, scratch = self.settings.thin, make_scratch(self.target)
+        _run_ladder(self.rng, self.target, self.ladder, thin, trace, log_likelihood, scratch)
         left = self.settings.tune - self.n_done - len(log_likelihood)
         if left == 0 or (left >= _TUNING_ROUND and self.ladder.counters[0] >= _TUNING_ROUND):
             self.ladder = _respaced(self.ladder)

@@ -196,6 +196,16 @@ def test_value_and_gradient_come_from_one_kernel_node(small_model):
     assert not any(isinstance(op, Scan) for op in ops)
 
 
+def test_the_graph_to_compile_does_not_grow_with_the_data():
+    def n_nodes(n_steps):
+        with pm.Model() as model:
+            emission = pm.Laplace.dist(pm.Normal("mu", MEANS), 1)
+            ph.HiddenMarkov("y", P, emission, observed=np.linspace(0, 1, n_steps))
+        return len(pm.compile(model.value_vars, model.dlogp()).maker.fgraph.apply_nodes)
+
+    assert n_nodes(100) == n_nodes(10_000)
+
+
 def test_hessian_matches_finite_differences(small_model):
     point = small_model.initial_point()
     slope = small_model.compile_dlogp([small_model["mu"]], mode=INTERPRETED)

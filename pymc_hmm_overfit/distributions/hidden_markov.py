@@ -129,7 +129,7 @@ def _length_claims(chain: Chain, time_varying: bool, shapes: list[Any]) -> list[
         )
     if time_varying:
         claims.append(("The matrices of `transition`", known_shape(chain.transition)[-3]))
-    if chain.known_states.type.shape != (0,):
+    if chain.has_known_states:
         claims.append(("`known_states`", known_shape(chain.known_states)[-1]))
     varying = [shape[-1] for shape in shapes if not arguments.is_one(shape[-1])]
     return claims + [("The parameters of `emission`", length) for length in varying]

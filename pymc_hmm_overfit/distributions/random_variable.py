@@ -46,6 +46,11 @@ class Chain(NamedTuple):
     lengths: TensorVariable  # (sequence,)
     known_states: TensorVariable  # (..., time)
 
+    @property
+    def has_known_states(self) -> bool:
+        """Whether ``known_states`` was given."""
+        return self.known_states.type.shape != (0,)
+
     def bounds(self, n_steps: Any) -> TensorVariable:
         """Return the first step of each sequence, then the number of steps."""
         ends = pt.stack([n_steps]) if self.lengths.type.shape == (0,) else self.lengths.cumsum()
@@ -53,7 +58,7 @@ class Chain(NamedTuple):
 
     def restrict(self, log_emission: TensorVariable) -> TensorVariable:
         """Rule out, at each step whose state is known, all the other states."""
-        if self.known_states.type.shape == (0,):
+        if not self.has_known_states:
             return log_emission
         known = self.known_states[..., None]
         allowed = (known < 0) | pt.eq(known, np.arange(self.initial.type.shape[-1]))
@@ -151,9 +156,7 @@ def _can_fuse(
     layout: Layout, chain: Chain, emission: TensorVariable, value: TensorVariable
 ) -> bool:
     """Tell whether the kernel can make its own table. It has no gradient in the data."""
-    plain = not (layout.per_state or layout.emission_varies) and chain.known_states.type.shape == (
-        0,
-    )
+    plain = not (layout.per_state or layout.emission_varies or chain.has_known_states)
     is_data = isinstance(value, Constant | SharedVariable) and value.ndim >= emission.ndim - 1
     return plain and is_data and type(emission.owner.op) in LAW_OF
 

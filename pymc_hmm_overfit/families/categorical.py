@@ -79,16 +79,11 @@ def dirichlet_log_evidence(counts: Floats, concentration: Floats) -> Any:
     return (cells.sum(axis=-1) + gammaln(total) - gammaln(total + counts.sum(axis=-1))).sum(axis=-1)
 
 
-def entry_at(xp: Any, rows: Any, cell: Any) -> Any:
-    """Index the last axis of ``rows``, with broadcasting. ``xp`` is NumPy or ``pt``."""
-    rows, cell = rows[(None,) * (cell.ndim + 1 - rows.ndim)], cell[..., None]
-    return xp.take_along_axis(rows, cell[(None,) * (rows.ndim - cell.ndim)], axis=-1)[..., 0]
-
-
 def mass_before(xp: Any, probabilities: Any, cell: Any) -> Any:
-    """Return the total of (..., cell) before each index."""
+    """Return the total of (..., cell) before each index. ``xp`` is NumPy or ``pytensor.tensor``."""
     totals = xp.concatenate([0 * probabilities[..., :1], probabilities.cumsum(axis=-1)], axis=-1)
-    return entry_at(xp, totals, cell)
+    totals, cell = totals[(None,) * (cell.ndim + 1 - totals.ndim)], cell[..., None]
+    return xp.take_along_axis(totals, cell[(None,) * (totals.ndim - cell.ndim)], axis=-1)[..., 0]
 
 
 def pick_cells(rng: Generator, probabilities: Floats) -> Ints:

@@ -14,13 +14,7 @@ from numpy.random import Generator
 
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.families.base import Traits, Variables, state_rows
-from pymc_hmm_overfit.families.categorical import (
-    draw_cells,
-    entry_at,
-    look_up_logs,
-    mass_before,
-    pick_cells,
-)
+from pymc_hmm_overfit.families.categorical import draw_cells, look_up_logs, mass_before, pick_cells
 from pymc_hmm_overfit.kernels.jit import kernel, subroutine
 from pymc_hmm_overfit.kernels.simd import Lanes
 from pymc_hmm_overfit.limits import MAX_CATEGORIES
@@ -92,8 +86,7 @@ class Discrete(_Hyperparameters):
             cell = pt.searchsorted(self.values, y.ravel()).reshape(y.shape, ndim=y.ndim)
             seen = pt.eq(pt.constant(np.append(self.values, UNSEEN))[cell], y)
             share = _base_mass(self.tail_scale, y) / _base_masses(self)[-1]
-            cell = pt.where(seen, cell, len(self.values))
-            cell_term = pt.log(entry_at(pt, p, cell))
+            cell_term = pm.logp(pm.Categorical.dist(p), pt.where(seen, cell, len(self.values)))
             return pt.where(y < 0, -np.inf, cell_term + pt.where(seen, 0.0, pt.log(share)))
 
         return pm.CustomDist.dist(

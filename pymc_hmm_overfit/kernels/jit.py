@@ -19,18 +19,17 @@ _OPTIONS: dict[str, Any] = {
 
 @cache
 def hash_sources(*subpackages: str) -> str:
-    """Return a short digest of the source files in these parts of the package."""
+    """Return a short digest of the source files in and below these parts of the package."""
     package = Path(__file__).parent.parent
-    files = sorted(path for name in subpackages for path in (package / name).glob("*.py"))
+    files = sorted(path for name in subpackages for path in (package / name).rglob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:12]
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls: cached on disk, and free of the GIL."""
     # Numba misses edits to callees in other files, but it does name cache files by qualname.
-    home = "/".join(function.__module__.split(".")[1:-1])
-    callees = ("kernels", "families") if home.startswith("fitting") else ("kernels",)
-    function.__qualname__ += f"_{hash_sources(home, *callees)}"
+    home = function.__module__.split(".")[1]
+    function.__qualname__ += f"_{hash_sources('kernels' if home == 'kernels' else '.')}"
     return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
 
 

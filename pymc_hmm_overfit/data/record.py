@@ -177,7 +177,7 @@ class Data:
         target, individuals = self._sequences_for(new)
         goes_on = target < len(self.lengths)
         old, ends = target[goes_on], self.bounds[1:] - 1
-        lengths = np.zeros(max(len(self.lengths), target.max() + 1), dtype=np.int64)
+        lengths = np.zeros(max(len(self.lengths), int(target.max()) + 1), dtype=np.int64)
         lengths[: len(self.lengths)] = self.lengths
         offsets = lengths[target]
         last_clock = np.full(len(target), -self._tick)

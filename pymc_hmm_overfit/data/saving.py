@@ -139,7 +139,7 @@ def _encoder_settings(encoder: Encoder) -> dict[str, Any]:
 
 
 def _encoder(settings: dict[str, Any]) -> Encoder:
-    restored = {
+    restored: dict[str, Any] = {
         "categories": {int(i): unpack(*labels) for i, labels in settings["categories"].items()},
         "levels": {name: unpack(*labels) for name, labels in settings["levels"].items()},
         "grid": settings["grid"] and Grid(*settings["grid"]),

@@ -87,7 +87,7 @@ def parse_step(step: Any, times: pd.Index) -> tuple[str, float]:
 
 def advance(times: pd.Index, axis: str, step: float, count: int) -> pd.Index:
     """Return the ``count`` times that follow the last of ``times``, a step apart."""
-    ahead = np.arange(1, count + 1)
+    ahead: np.ndarray = np.arange(1, count + 1)
     if axis == "number":
         whole = times.dtype.kind in "iu" and step == int(step)
         return pd.Index(times[-1] + ahead * (int(step) if whole else step))

@@ -103,7 +103,8 @@ class Encoder:
             by_row=self.step == "row",
             numbers_are_time=(self.time is None or None) if numeric else False,
         )
-        states = table.frame[self.known_states] if table.has(self.known_states) else None
+        known = self.known_states
+        states = table.column(known, "`known_states`") if table.has(known) else None
         return self.encode(table, keys, *sort_rows(keys, self.step == "row"), states)
 
     def encode(

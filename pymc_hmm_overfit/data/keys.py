@@ -87,7 +87,8 @@ def read_keys(
         refuse_where(column.isna(), column.astype(str), "A row's time cannot be missing")
     labels = plain(column).rename("time")
     describe_zone(getattr(labels, "tz", None))  # refuses, before sampling, what cannot be saved
-    unnamed = time is None and column.name in _ROW_NUMBER_NAMES
+    numbers_rows = _names_individuals(column) and column.is_unique
+    unnamed = time is None and (column.name in _ROW_NUMBER_NAMES or numbers_rows)
     if unnamed and labels.dtype.kind in "iu":
         is_time = _numbers_are_time(labels, sequence, bool(others), by_row, numbers_are_time)
         times = labels if is_time else None

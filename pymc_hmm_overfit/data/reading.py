@@ -87,7 +87,7 @@ def read_data(
     order, first = sort_rows(keys, allow_ties=by_row)
     grid = find_grid(keys, order, first, step)
     encoder = Encoder(
-        name=names[0] if scalar and isinstance(names[0], str) else "y",
+        name=str(names[0]) if scalar and (isinstance(names[0], str) or table.has("y")) else "y",
         channels=None if scalar else tuple(names),
         categories={
             position: _categories(column)

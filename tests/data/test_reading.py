@@ -96,6 +96,7 @@ def test_channels_are_found_and_matched_by_name():
     assert read_data(table, time="wave").encoder.channels == ("y", "x")
     assert read_data(table, covariates=["y", "wave"]).encoder.column_names == ("y", "x")
     assert read_data(table, response=["x.sigma", "transition"]).encoder.name == "x"
+    assert read_data(pd.DataFrame({0: Y, "y": -Y}), covariates=["y"]).values[0, 0] == Y[0]
     assert read_data(Y, vector=True).encoder.channels == (0,)
     assert read_data(Y, columns=["a"]).encoder.channels == ("a",)
     data = read_data([table, table[["x", "wave", "y"]]], vector=True)

@@ -50,6 +50,7 @@ def test_unnamed_integers_are_time_only_if_they_plainly_are():
     assert rows_of([1_600_000_000, 1_600_000_060, 1_600_000_180]) == [0, 1, 3]
     for leftover in [[0, 1, 4, 9], [3, 0, 2, 1], [3, 2, 1, 0], [0, 1, 0, 1], [10, 20, 30, 40]]:
         assert rows_of(leftover) == [0, 1, 2, 3]
+    assert rows_of(pd.Index([7, 0, 40], name="record_id")) == [0, 1, 2]
     assert rows_of([0, 1, 4, 9], step=1) == [0, 1, 4, 9]
     assert rows_of([2013, 2011, 2012], step="row") == [0, 1, 2]
     assert read_data(Y).later_times(0, 2).tolist() == [N, N + 1]

@@ -6,17 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from numba.extending import overload
 from pymc.distributions.dist_math import check_parameters
 from pytensor.graph import Apply
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.blockwise import Blockwise
 
 from pymc_hmm_overfit.kernels import laws
-from pymc_hmm_overfit.kernels.inference import forward_backward
-from pymc_hmm_overfit.kernels.jit import kernel
-from pymc_hmm_overfit.kernels.simd import lanes_for
-from pymc_hmm_overfit.ops.likelihood import ForwardBackward, chain_inputs, checked_arrays
+from pymc_hmm_overfit.kernels.nodes import fused_kernel
+from pymc_hmm_overfit.ops.likelihood import ForwardBackward, chain_inputs
 
 
 class Law(NamedTuple):
@@ -59,16 +56,6 @@ LAWS = {
 LAW_OF = {law.rv_type: name for name, law in LAWS.items()}
 
 
-def _run(name: str, *arguments: Any) -> Any:
-    """Call a function of ``kernels.laws``. Numba caches closures over names, not functions."""
-
-
-@overload(_run, prefer_literal=True, strict=False)
-def _look_up(name: Any, *arguments: Any) -> Callable[..., Any]:
-    function = getattr(laws, name.literal_value)
-    return lambda name, *arguments: function(*arguments)
-
-
 class FusedForwardBackward(ForwardBackward):
     """``ForwardBackward`` with ``theta`` (parameter, state) for the table, and then the data."""
 
@@ -94,21 +81,7 @@ class FusedForwardBackward(ForwardBackward):
 
     def build_kernel(self) -> Callable[..., Any]:
         """Return the kernel for this law and number of states."""
-        n_states, lanes = self.n_states, lanes_for(self.n_states)
-        fill, differentiate = f"{self.law}_table", f"{self.law}_gradient"
-
-        @kernel
-        def value_and_gradients(rows, transition, initial, bounds, values):  # type: ignore[no-untyped-def]
-            theta, y = rows.copy(), values.copy().reshape(-1, 1)
-            table = np.empty((len(y), theta.shape[1]))
-            arrays = checked_arrays(table, transition, initial, bounds, n_states)
-            _run(fill, theta, y, table, lanes)
-            work = np.empty((2, *table.shape))
-            value, weights, d_transition, d_initial = forward_backward(*arrays, work, lanes)
-            d_theta = _run(differentiate, theta, y, weights, table, lanes)
-            return np.array(value), d_theta, d_transition, d_initial
-
-        return value_and_gradients
+        return fused_kernel(self.n_states, self.law)
 
 
 def fused_log_likelihood(
@@ -127,4 +100,5 @@ def fused_log_likelihood(
     law = LAWS[name]
     theta = pt.specify_shape(pt.stack(law.rows(*parameters)), (None, n_states))
     value = Blockwise(FusedForwardBackward(n_states, name))(theta, *chain, y)[0]
-    return check_parameters(value, law.valid(*parameters), msg="the emission's are in range")
+    problem = "the parameters of `emission` are in range"
+    return check_parameters(value, law.valid(*parameters), msg=problem)

@@ -3,38 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, disconnected_type
 from pytensor.graph import Apply, graph_replace
 from pytensor.tensor import TensorVariable
 
-from pymc_hmm_overfit.arrays import Floats, Ints
-from pymc_hmm_overfit.kernels.inference import forward_backward
-from pymc_hmm_overfit.kernels.jit import kernel, subroutine
-from pymc_hmm_overfit.kernels.simd import lanes_for
+from pymc_hmm_overfit.kernels.nodes import likelihood_kernel
 from pymc_hmm_overfit.ops.base import KernelOp
 from pymc_hmm_overfit.ops.scan import forward_scan
-
-
-@subroutine
-def checked_arrays(
-    log_emission: Floats, transition: Floats, initial: Floats, bounds: Ints, n_states: int
-) -> tuple[Floats, Floats, Floats, Ints]:
-    """Return the four arrays as kernels need them, after the checks that kernels leave out."""
-    n_steps = len(log_emission)
-    sizes = (log_emission.shape[1], transition.shape[1], transition.shape[2], len(initial))
-    if min(sizes) != n_states or max(sizes) != n_states:
-        raise ValueError("`transition`, `emission` and `initial` differ in their number of states.")
-    if len(transition) != 1 and len(transition) != n_steps:
-        raise ValueError("A time-varying `transition` needs one matrix per step.")
-    valid = bounds[0] == 0 and bounds[-1] == n_steps
-    for s in range(len(bounds) - 1):
-        valid &= bounds[s] < bounds[s + 1]
-    if not valid:
-        raise ValueError("`lengths` must be positive and add up to the number of steps.")
-    # Copies are writable, so that constants do not each need their own build of the kernel.
-    return np.ascontiguousarray(log_emission), transition.copy(), initial.copy(), bounds.copy()
 
 
 def chain_inputs(*inputs: Any) -> list[TensorVariable]:
@@ -60,16 +36,7 @@ class ForwardBackward(KernelOp):
 
     def build_kernel(self) -> Callable[..., Any]:
         """Return the forward-backward kernel for this number of states."""
-        n_states, lanes = self.n_states, lanes_for(self.n_states)
-
-        @kernel
-        def value_and_gradients(log_emission, transition, initial, bounds):  # type: ignore[no-untyped-def]
-            arrays = checked_arrays(log_emission, transition, initial, bounds, n_states)
-            work = np.empty((2, *log_emission.shape))
-            value, d_emission, d_transition, d_initial = forward_backward(*arrays, work, lanes)
-            return np.array(value), d_emission, d_transition, d_initial
-
-        return value_and_gradients
+        return likelihood_kernel(self.n_states)
 
     def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
         """Give each gradient the shape of its input."""

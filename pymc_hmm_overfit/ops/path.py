@@ -3,15 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply
 
-from pymc_hmm_overfit.kernels.jit import kernel
-from pymc_hmm_overfit.kernels.paths import sample_path
-from pymc_hmm_overfit.kernels.simd import lanes_for
+from pymc_hmm_overfit.kernels.nodes import path_kernel
 from pymc_hmm_overfit.ops.base import KernelOp
-from pymc_hmm_overfit.ops.likelihood import chain_inputs, checked_arrays
+from pymc_hmm_overfit.ops.likelihood import chain_inputs
 
 
 class SamplePath(KernelOp):
@@ -27,17 +24,7 @@ class SamplePath(KernelOp):
 
     def build_kernel(self) -> Callable[..., Any]:
         """Return the path sampler for this number of states."""
-        n_states, lanes = self.n_states, lanes_for(self.n_states)
-
-        @kernel
-        def draw_path(log_emission, transition, initial, bounds, uniforms):  # type: ignore[no-untyped-def]
-            arrays = checked_arrays(log_emission.copy(), transition, initial, bounds, n_states)
-            work = np.empty((2, len(log_emission), n_states))
-            states = np.empty(len(log_emission), np.int64)
-            sample_path(*arrays, uniforms.copy(), work, states, lanes)
-            return states
-
-        return draw_path
+        return path_kernel(self.n_states)
 
     def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
         """Return one state per uniform number."""

@@ -11,8 +11,8 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.blockwise import Blockwise
 
 from pymc_hmm_overfit.arrays import Floats
-from pymc_hmm_overfit.kernels.jit import kernel
-from pymc_hmm_overfit.kernels.stationary import stationary_law, stationary_laws
+from pymc_hmm_overfit.kernels.nodes import solve_stationary
+from pymc_hmm_overfit.kernels.stationary import stationary_laws
 from pymc_hmm_overfit.ops.base import KernelOp
 from pymc_hmm_overfit.validation import check_probabilities, check_square
 
@@ -34,7 +34,7 @@ class Stationary(KernelOp):
 
     def build_kernel(self) -> Callable[..., Any]:
         """Return the subtraction-free solver."""
-        return _contiguous_stationary_law
+        return solve_stationary
 
     def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
         """Return one entry per state."""
@@ -48,11 +48,6 @@ class Stationary(KernelOp):
         centred = (cotangent - cotangent @ law) / rate
         potential = pt.linalg.solve(generator / rate[:, None] + law, centred)
         return [law[:, None] * (potential - potential[:, None])]
-
-
-@kernel
-def _contiguous_stationary_law(transition: Floats) -> Floats:
-    return stationary_law(transition.copy())
 
 
 def _generator(transition: TensorVariable) -> TensorVariable:

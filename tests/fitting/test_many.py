@@ -3,7 +3,12 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import cloudpickle
+import numpy as np
+import pandas as pd
+import polars as pl
 import pymc as pm
 import pytest
 import xarray as xr
@@ -94,6 +99,78 @@ def test_a_checkpoint_serves_only_the_same_data_and_options(tmp_path):
     fit_all(SERIES | {"other": 2 * Y}, checkpoint=tmp_path)
     fit_all(checkpoint=tmp_path, transition_prior=pm.Dirichlet.dist([2, 2]))
     assert len(list(tmp_path.iterdir())) == 5
+
+
+def zero_the_numbers(content):
+    return content.replace(Y.tobytes(), bytes(Y.nbytes))
+
+
+@pytest.mark.parametrize("damage", [lambda x: x[: len(x) // 2], lambda x: b"", zero_the_numbers])
+def test_only_a_damaged_checkpoint_is_redone(damage, tmp_path):
+    result, calls = xr.DataTree(xr.Dataset({"y": ("time", Y)})), []
+
+    def run():
+        calls.append(1)
+        return result
+
+    both = {key: jobs.Job(run, {"key": key}) for key in "ab"}
+    jobs.run_jobs(both, None, tmp_path, False)
+    file = next(tmp_path.iterdir())
+    file.write_bytes(damage(file.read_bytes()))
+    for _ in range(2):
+        for found in jobs.run_jobs(both, None, tmp_path, False).values():
+            xr.testing.assert_identical(found, result)
+    assert len(calls) == 3
+
+
+def varied_inputs(warm=False):
+    days = pd.date_range("2020", periods=3, tz="UTC")
+    frame = pd.DataFrame({"id": list("aab"), "y": [1.0, np.nan, 3.0], "x": [0.0, 1.0, 2.0]}, days)
+    if warm:  # the same table, laid out otherwise in memory and with its caches filled
+        frame = frame[["id", "y"]].assign(x=frame["x"].to_numpy()[::-1].copy()[::-1])
+        assert frame.index.is_unique
+    table, tail = pl.from_pandas(frame), [1.0, 2.0]
+    return [
+        frame,
+        frame.rename(columns={"x": "z"}),
+        frame.shift(freq="D"),
+        frame.tz_convert("Asia/Tokyo"),
+        frame.set_index("id", append=True),
+        frame["id"].astype(pd.CategoricalDtype(["a", "b"])),
+        frame["id"].astype(pd.CategoricalDtype(["b", "a"])),
+        frame["y"].to_xarray(),
+        pl.concat([table[:1], table[1:]], rechunk=False) if warm else table,
+        table.with_columns(id=pl.lit("a")),
+        table["y"],
+        np.ma.array([float(warm), *tail], mask=[1, 0, 0]),
+        np.ma.array([*tail, 0.0], mask=[0, 0, 1]),
+        [np.ma.array(tail), frame["y"]],
+        {"y": "gamma", "x": pm.Normal.dist(0, 1)},
+        {"y": "gamma", "x": pm.Normal.dist(0, 2)},
+        {"x": pm.Normal.dist(0, 2), "y": "gamma"},
+    ]
+
+
+def test_a_checkpoint_is_named_by_content_in_any_process():
+    names = [jobs._file_for(jobs.Job(None, {"y": x}), Path()).name for x in varied_inputs()]
+    assert len(set(names)) == len(names)
+    script = """
+import pathlib, pickle, sys
+from pymc_hmm_overfit.fitting import jobs
+for x in pickle.load(sys.stdin.buffer):
+    print(jobs._file_for(jobs.Job(None, {"y": x}), pathlib.Path()))"""
+    sent = cloudpickle.dumps(varied_inputs(warm=True))
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], input=sent).decode().split()
+        == names
+    )
+
+
+def test_a_masked_array_is_checkpointed(tmp_path):
+    masked = np.ma.array(Y, mask=np.arange(100) == 7)
+    first, again = (ph.fit_many([masked], checkpoint=tmp_path, **OPTIONS)[0] for _ in range(2))
+    xr.testing.assert_equal(first, again)
+    assert len(list(tmp_path.iterdir())) == 1
 
 
 def test_unconverged_fits_and_wrong_options_are_said_once():

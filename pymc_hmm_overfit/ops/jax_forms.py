@@ -122,13 +122,15 @@ def _likelihood_form(op: ForwardBackward, **_: Any) -> Callable[..., Any]:
 @jax_funcify.register(DrawOnSimplex)
 def _random_form(op: KernelOp, node: Any, **_: Any) -> Callable[..., Any]:
     """Call the kernel on the host, since a random draw needs no gradient."""
+    dtype = jax.dtypes.canonicalize_dtype(node.outputs[0].dtype)  # 32 bits, if JAX is set so
 
     def on_host(*inputs: Any) -> np.ndarray:
-        return kernel_of(op)(*map(np.array, inputs))
+        exact = (np.array(x, given.dtype) for x, given in zip(inputs, node.inputs, strict=True))
+        return kernel_of(op)(*exact).astype(dtype)
 
     def draw(*inputs: Any) -> jax.Array:
         (shape,) = op.infer_shape(node, [jnp.shape(x) for x in inputs])
-        result = jax.ShapeDtypeStruct(shape, node.outputs[0].dtype)
+        result = jax.ShapeDtypeStruct(shape, dtype)
         return jax.pure_callback(on_host, result, *inputs, vmap_method="sequential")
 
     return draw

@@ -10,6 +10,7 @@ from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import SimplexTransform
 from pymc.pytensorf import normalize_rng_param, rvs_in_graph
+from pytensor import config
 from pytensor.graph import Constant
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.blockwise import Blockwise
@@ -29,8 +30,9 @@ class GuardedSimplexRV(SymbolicRandomVariable):
         """Build the random variable."""
         a, c, lower = map(pt.as_tensor, (a, c, lower))
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
+        n_seeds = 2**62 if config.floatX == "float64" else 2**31 - 1  # JAX then has 32-bit integers
         next_rng, seeds = pt.random.integers(
-            2**62, size=_batch(size, a, c, lower), rng=rng, return_next_rng=True
+            n_seeds, size=_batch(size, a, c, lower), rng=rng, return_next_rng=True
         )
         draws = Blockwise(DrawOnSimplex())(a, c, lower, seeds)
         return cls(inputs=[rng, size, a, c, lower], outputs=[next_rng, draws])(

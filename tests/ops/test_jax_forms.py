@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pymc as pm
@@ -57,7 +61,13 @@ def test_the_jax_samplers_find_the_means(sampler):
     np.testing.assert_allclose(posterior_mean(idata, "mu"), [0, 4], atol=0.3)
 
 
-@pytest.mark.filterwarnings("ignore:The RandomType SharedVariables")  # said of any draw under JAX
-def test_random_draws_run_under_jax():
-    dist = ph.HiddenMarkov.dist([[0, 1], [1, 0]], pm.Normal.dist([0, 99]), initial=[1, 0], shape=4)
-    np.testing.assert_allclose(pm.draw(dist, mode="JAX", random_seed=1), [0, 99, 0, 99], atol=6)
+@pytest.mark.parametrize("floatX", ["float64", "float32"])
+def test_random_draws_run_under_jax_in_a_fresh_process(floatX):
+    script = """
+import numpy as np, pymc as pm, pymc_hmm_overfit as ph
+dist = ph.HiddenMarkov.dist([[0, 1], [1, 0]], pm.Normal.dist([0, 99]), initial=[1, 0], shape=4)
+np.testing.assert_allclose(pm.draw(dist, mode="JAX", random_seed=1), [0, 99, 0, 99], atol=6)
+rows = pm.draw(ph.TruncatedDirichlet.dist(np.ones((2, 3)), 0.2), mode="JAX", random_seed=1)
+assert rows.min() >= 0.2 and np.allclose(rows.sum(1), 1) and rows[0, 0] != rows[1, 0]"""
+    flags = {"PYTENSOR_FLAGS": f"{os.environ.get('PYTENSOR_FLAGS', '')},floatX={floatX}"}
+    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | flags)

@@ -20,6 +20,7 @@ from pymc_hmm_overfit.distributions.emission import (
 )
 from pymc_hmm_overfit.distributions.random_variable import Chain, Layout
 from pymc_hmm_overfit.limits import check_size
+from pymc_hmm_overfit.ops.base import by_definition, graph_lock
 from pymc_hmm_overfit.ops.stationary import stationary_distribution
 from pymc_hmm_overfit.series import as_floats
 from pymc_hmm_overfit.validation import (
@@ -34,6 +35,19 @@ from pymc_hmm_overfit.validation import (
 _NOT_GIVEN = np.zeros(0, dtype="int64")
 
 
+def check_positional(**arguments: Any) -> None:
+    """Refuse the tensors of ``pymc.dims``, whose axes have names and so no certain order."""
+    for name, value in arguments.items():
+        for part in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(part, Variable) and hasattr(part.type, "dims"):
+                raise TypeError(
+                    f"`{name}` has the named axes of `pymc.dims`, but needs them in order. Pass "
+                    'x.values, or x.transpose("state", "next_state").values to set the order. '
+                    "Make the emission from such values, as in pm.Normal.dist(mu.values)."
+                )
+
+
+@graph_lock()
 def current_value(length: Any) -> int:
     """Return a length as the model's data have it now."""
     if not isinstance(length, Variable):
@@ -92,7 +106,8 @@ def _with_last_axes(tensor: TensorVariable, *lengths: int) -> TensorVariable:
     return pt.specify_shape(tensor, (*[None] * (tensor.ndim - len(lengths)), *lengths))
 
 
-def _initial(initial: Any, transition: TensorVariable, n_states: int, varying: bool) -> Any:
+def _initial(initial: Any, transition: TensorVariable, varying: bool, kernel: bool) -> Any:
+    n_states = transition.type.shape[-1]
     if not isinstance(initial, str):
         law = _probabilities("initial", initial)
         if law.ndim == 0 or current_value(known_shape(law)[-1]) != n_states:
@@ -106,14 +121,15 @@ def _initial(initial: Any, transition: TensorVariable, n_states: int, varying: b
             'initial="stationary" is undefined when `transition` varies with time. '
             "Give a vector, such as stationary_distribution(transition[0])."
         )
-    return stationary_distribution(transition)
+    law = stationary_distribution(transition)
+    return law if kernel or isinstance(law, Constant) else by_definition(law.owner)[0]
 
 
 def _known_states(known_states: Any, n_states: int) -> TensorVariable:
     if known_states is None:
         return pt.constant(_NOT_GIVEN)
     if isinstance(known_states, Variable):
-        return pt.as_tensor(known_states).astype("int64")
+        return pt.where(pt.isnan(known_states), -1, known_states).astype("int64")
     states = np.nan_to_num(np.atleast_1d(as_floats(known_states)), nan=-1)
     check_whole("`known_states`", states)
     problem = f"`known_states` must be from 0 to {n_states - 1}, or -1 where unknown"
@@ -122,7 +138,7 @@ def _known_states(known_states: Any, n_states: int) -> TensorVariable:
 
 
 def read_chain(
-    transition: Any, initial: Any, lengths: Any, time_varying: bool, known_states: Any
+    transition: Any, initial: Any, lengths: Any, time_varying: bool, known_states: Any, kernel: bool
 ) -> Chain:
     """Return the hidden chain, with the number of states fixed in its tensors' types."""
     matrices = _probabilities("transition", transition)
@@ -138,7 +154,7 @@ def read_chain(
         lengths = checked_lengths(lengths, None)
     return Chain(
         matrices if time_varying else matrices[..., None, :, :],
-        _with_last_axes(_initial(initial, matrices, n_states, time_varying), n_states),
+        _with_last_axes(_initial(initial, matrices, time_varying, kernel), n_states),
         pt.as_tensor(lengths).astype("int64"),
         _known_states(known_states, n_states),
     )
@@ -146,6 +162,7 @@ def read_chain(
 
 def as_components(emission: Any) -> list[TensorVariable]:
     """Return the emission as a checked list of distributions."""
+    check_positional(emission=emission)
     components = list(emission) if isinstance(emission, list | tuple) else [emission]
     for component in components:
         check_unnamed("emission", component)

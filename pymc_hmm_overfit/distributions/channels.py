@@ -2,21 +2,24 @@
 
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point, support_point
 from pymc.distributions.shape_utils import _change_dist_size
 from pymc.logprob.abstract import _logprob
+from pytensor.graph import Constant
 from pytensor.tensor import TensorVariable
 
 from pymc_hmm_overfit.distributions.emission import (
     batch_shape,
     broadcast_shapes,
-    channel_of,
     check_unnamed,
     event_ndim,
+    indexed,
     log_density,
     resized,
 )
+from pymc_hmm_overfit.distributions.stacking import alike, stack_distributions
 
 
 class ChannelsRV(SymbolicRandomVariable):
@@ -75,7 +78,24 @@ def _log_probability(op: ChannelsRV, values: Any, *channels: TensorVariable, **_
             f"`Channels` has {len(channels)} distributions, "
             f"but the data have {value.type.shape[-1]} columns."
         )
-    return sum(log_density(c.owner.op, c, channel_of(value, i)) for i, c in enumerate(channels))
+    # Like channels share one density, so that the graph to compile does not grow with their number.
+    value = indexed(value, (None,) * max(0, channels[0].ndim + 1 - value.ndim))
+    terms = []
+    for group in alike(channels):
+        if len(group) == 1:
+            dist = channels[group[0]]
+            terms.append(log_density(dist.owner.op, dist, indexed(value, (..., group[0]))))
+        else:
+            dist = stack_distributions([channels[i] for i in group], value.ndim - 1)
+            terms.append(log_density(dist.owner.op, dist, _columns(value, group)).sum(axis=0))
+    return sum(terms)
+
+
+def _columns(value: TensorVariable, group: list[int]) -> TensorVariable:
+    """Return these channels of the data, along a first axis."""
+    if isinstance(value, Constant):
+        return pt.constant(np.moveaxis(value.data, -1, 0)[group])
+    return pt.moveaxis(value, -1, 0)[group]
 
 
 @_support_point.register(ChannelsRV)

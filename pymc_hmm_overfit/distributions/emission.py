@@ -112,14 +112,9 @@ def _has_partial_rows(missing: Constant, event_axes: tuple[int, ...]) -> bool:
     return bool((missing.data.any(axis=event_axes) != missing.data.all(axis=event_axes)).any())
 
 
-def _view(value: TensorVariable, index: Any) -> TensorVariable:
+def indexed(value: TensorVariable, index: Any) -> TensorVariable:
     """Index ``value``, keeping a constant a constant so that its gaps can still be seen."""
     return pt.constant(value.data[index]) if isinstance(value, Constant) else value[index]
-
-
-def channel_of(value: TensorVariable, channel: int) -> TensorVariable:
-    """Return one entry of the last axis."""
-    return _view(value, (..., channel))
 
 
 @singledispatch
@@ -142,8 +137,11 @@ def log_density(op: Any, dist: TensorVariable, value: TensorVariable) -> TensorV
     rows = value.reshape((-1, *known_shape(value)[absent.ndim :]))
     example = rows[pt.argmin(absent.ravel())]
     stand_in = pt.where(pt.isnan(example), 1.0, example)
-    filled = pt.where(pt.shape_padright(absent, len(event_axes)), stand_in, value)
-    return pt.where(absent, 0.0, pm.logp(dist, filled.astype(dist.dtype)))
+    # No NaN may reach the cast, since processors differ in the integer that they make of it.
+    density = pm.logp(dist, pt.where(missing, stand_in, value).astype(dist.dtype))
+    if event_axes and not isinstance(missing, Constant):
+        density = pt.where(missing.any(axis=event_axes), np.nan, density)
+    return pt.where(absent, 0.0, density)
 
 
 @log_density.register(MvNormalRV)
@@ -162,7 +160,7 @@ def _mvnormal_log_density(op: Any, dist: TensorVariable, value: TensorVariable) 
 
 def with_state_axis(value: TensorVariable, dist: TensorVariable) -> TensorVariable:
     """Insert a length-one state axis just before the axes of one observation."""
-    return _view(value, (..., None, *[slice(None)] * event_ndim(dist)))
+    return indexed(value, (..., None, *[slice(None)] * event_ndim(dist)))
 
 
 def log_emission_table(

@@ -4,20 +4,18 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pymc.distributions.distribution import Distribution
 from pymc.distributions.shape_utils import convert_dims, convert_shape, convert_size
-from pytensor.graph import Constant, Variable
+from pytensor.compile import SharedVariable
+from pytensor.graph import Constant
 from pytensor.tensor import TensorVariable
 
-from pymc_hmm_overfit.distributions import arguments
+from pymc_hmm_overfit.distributions import arguments, observations
 from pymc_hmm_overfit.distributions.emission import broadcast_shapes, event_ndim, known_shape
 from pymc_hmm_overfit.distributions.random_variable import Chain, HiddenMarkovRV
+from pymc_hmm_overfit.distributions.support import check_support
 from pymc_hmm_overfit.limits import check_size
-from pymc_hmm_overfit.series import as_floats, time_index
-from pymc_hmm_overfit.validation import check_counts, check_whole
-
-_COUNT_FAMILIES = {"poisson", "negative_binomial", "nbinom", "binomial", "geometric"}
+from pymc_hmm_overfit.ops.base import graph_lock
 
 
 class HiddenMarkov(Distribution):
@@ -28,7 +26,8 @@ class HiddenMarkov(Distribution):
         p(y) = \sum_{s} \pi_{s_0} f_{s_0}(y_0) \prod_{t \ge 1} P_{s_{t-1} s_t} f_{s_t}(y_t)
 
     Values have shape (..., time) or (..., time, channel), with any batch axes first. Missing
-    values (NaN, masked, ``pd.NA``) are summed out and never imputed.
+    values (NaN, masked, ``pd.NA``) are summed out and never imputed. A pandas or xarray index is
+    read as ``fit`` reads it, and refused unless its rows are already the chain's steps in order.
 
     Parameters
     ----------
@@ -47,6 +46,12 @@ class HiddenMarkov(Distribution):
     known_states : array_like of int, shape (..., time), optional
         The state at each step, or -1 where it is unknown. The log density is that of the data and
         these states together, and draws are conditional on these states.
+    kernel : bool, default True
+        False runs the ``pytensor.scan`` that defines the log density, in place of the compiled
+        kernel. The values and gradients are the same, and take much longer.
+    dtype : str, optional
+        Counts in a model are integers, unless their data have gaps. From ``dist`` they are floats,
+        since ``pm.logp`` casts its values to this dtype, and no integer can mark a gap.
     **kwargs
         PyMC's usual ``observed``, ``dims``, ``shape`` and ``size``. If nothing gives the length,
         ``dist`` draws one step and scores a series of any length.
@@ -63,22 +68,30 @@ class HiddenMarkov(Distribution):
     rv_type = HiddenMarkovRV
     rv_op = HiddenMarkovRV.build
 
+    @graph_lock()
     def __new__(  # type: ignore[misc]
         cls, name: str, transition: Any, emission: Any, *, observed: Any = None, **kwargs: Any
     ) -> TensorVariable:
         """Add the distribution to the model in context."""
-        if observed is not None:
-            component = arguments.as_components(emission)[0]
-            dims = convert_dims(kwargs.get("dims"))
-            labels = [time_index(observed), getattr(observed, "columns", None)]
-            observed, kwargs["dtype"] = _read_observed(name, observed, component, dims)
-            if labels[0] is not None and observed.ndim == 1 + event_ndim(component):
-                kwargs["dims"] = _label_axes(name, labels[: observed.ndim], dims)
-            if kwargs.get("shape") is None and kwargs.get("size") is None:
-                kwargs["shape"] = known_shape(observed)
-        return super().__new__(cls, name, transition, emission, observed=observed, **kwargs)
+        components = arguments.as_components(emission)
+        if observed is None:  # PyMC chooses a step method by the dtype
+            kwargs.setdefault("dtype", str(np.result_type(*(c.dtype for c in components))))
+            return super().__new__(cls, name, transition, emission, **kwargs)
+        model, dims = pm.modelcontext(None), convert_dims(kwargs.get("dims"))
+        data = observations.as_tensor(name, observed, components[0], dims)
+        if isinstance(data, Constant | SharedVariable):
+            values = data.data if isinstance(data, Constant) else data.get_value()
+            check_support(components, isinstance(emission, list | tuple), values)
+        n_event = event_ndim(components[0])
+        kwargs |= observations.read_axes(model, name, observed, data, n_event, kwargs)
+        if "float" not in data.dtype and "float" not in components[0].dtype:
+            kwargs.setdefault("dtype", "int64")
+        series = super().__new__(cls, name, transition, emission, observed=data, **kwargs)
+        observations.undo_narrowing(model, series, data)
+        return series
 
     @classmethod
+    @graph_lock()
     def dist(  # type: ignore[override]
         cls,
         transition: Any,
@@ -88,6 +101,7 @@ class HiddenMarkov(Distribution):
         lengths: Any = None,
         time_varying: bool = False,
         known_states: Any = None,
+        kernel: bool = True,
         shape: Any = None,
         size: Any = None,
         dtype: str | None = None,
@@ -95,9 +109,15 @@ class HiddenMarkov(Distribution):
         """Return the distribution without adding it to a model."""
         if shape is not None and size is not None:
             raise ValueError("Give `shape` or `size`, not both.")
-        chain = arguments.read_chain(transition, initial, lengths, time_varying, known_states)
+        arguments.check_positional(
+            transition=transition, initial=initial, lengths=lengths, known_states=known_states
+        )
+        chain = arguments.read_chain(
+            transition, initial, lengths, time_varying, known_states, kernel
+        )
         n_states = chain.initial.type.shape[-1]
         components, layout, emission_shapes = arguments.read_emission(emission, n_states)
+        layout = layout._replace(kernel=kernel)
 
         claims = _length_claims(chain, time_varying, emission_shapes)
         batch = broadcast_shapes(
@@ -116,7 +136,8 @@ class HiddenMarkov(Distribution):
             claims.insert(0, ("the data or `shape`", n_steps))
         n_steps = arguments.agreed_length(claims) if claims else 1
         check_size(n_states, arguments.current_value(n_steps))
-        dtype = dtype or str(np.result_type(*(component.dtype for component in components)))
+        own = np.result_type(*(component.dtype for component in components))
+        dtype = dtype or (own.name if own.kind == "f" else "float64")
         return HiddenMarkovRV.build(chain, components, layout, (*batch, n_steps), dtype)
 
 
@@ -144,45 +165,3 @@ def _check_batch(implied: tuple[Any, ...], given: tuple[Any, ...]) -> tuple[Any,
             f"{offered}. If `transition` has one matrix per step, set time_varying=True."
         )
     return given
-
-
-def _read_observed(
-    name: str, observed: Any, component: TensorVariable, dims: Any
-) -> tuple[TensorVariable, str]:
-    """Return the data as a tensor, which PyMC never imputes, and a dtype that can hold it."""
-    if isinstance(observed, Variable):
-        return pt.as_tensor(observed), "float64" if "float" in observed.dtype else component.dtype
-    values = as_floats(observed)
-    n_event = event_ndim(component)
-    if n_event == 0 and values.shape[1:] == (1,) and (dims is None or len(dims) == 1):
-        values = values[:, 0]
-    if values.ndim <= n_event:
-        raise ValueError(f"The data have shape {values.shape}, which leaves no axis for time.")
-    event = tuple(map(arguments.current_value, known_shape(component)[component.ndim - n_event :]))
-    if values.shape[values.ndim - n_event :] != event:
-        raise ValueError(
-            f"`emission` gives values of shape {event}, but the data are {values.shape}."
-        )
-    if component.owner.op.name in _COUNT_FAMILIES:
-        check_counts(values)
-    elif not component.dtype.startswith("float"):
-        check_whole("The data of a discrete emission", values)
-    dtype = "float64" if np.isnan(values).any() else component.dtype
-    return pt.constant(values.astype(dtype), name=name), dtype
-
-
-def _label_axes(name: str, labels: list[Any], dims: Any) -> tuple[str, ...]:
-    """Make the data's index and columns coordinates, unless the model has ones of those names."""
-    model, names = pm.modelcontext(None), []
-    for axis, index in enumerate(labels):
-        dim = dims[axis] if dims else ("time", "channel")[axis]
-        if (
-            not dims
-            and dim in model.coords
-            and (index is None or model.coords[dim] != tuple(index))
-        ):
-            dim = f"{name}_{dim}"
-        if dim not in model.coords and index is not None:
-            model.add_coord(dim, index)
-        names.append(dim)
-    return tuple(names)

@@ -9,8 +9,9 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point, support_point
 from pymc.distributions.shape_utils import _change_dist_size
 from pymc.logprob.abstract import _logprob
-from pytensor.compile import SharedVariable
 from pytensor.graph import Apply, Constant
+from pytensor.graph.traversal import explicit_graph_inputs
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.blockwise import Blockwise
 
@@ -25,6 +26,7 @@ from pymc_hmm_overfit.distributions.emission import (
 from pymc_hmm_overfit.ops.fused import LAW_OF, fused_log_likelihood
 from pymc_hmm_overfit.ops.likelihood import ForwardBackward
 from pymc_hmm_overfit.ops.path import SamplePath
+from pymc_hmm_overfit.ops.scan import forward_scan
 from pymc_hmm_overfit.validation import SUM_TOLERANCE
 
 
@@ -36,6 +38,8 @@ class Layout(NamedTuple):
     """Whether there is one emission distribution per state, and not one with a state axis."""
     emission_varies: bool
     """Whether the emission has an axis of its own for time, or for the series of a batch."""
+    kernel: bool = True
+    """Whether a kernel may compute the log density, in place of the scan that defines it."""
 
 
 class Chain(NamedTuple):
@@ -144,11 +148,10 @@ def _is_simplex(tensor: TensorVariable) -> TensorVariable:
     return pt.all(tensor >= 0) & pt.all(abs(tensor.sum(axis=-1) - 1) <= SUM_TOLERANCE)
 
 
-def _with_gaps_restored(value: TensorVariable) -> TensorVariable:
-    """Undo ``pm.logp``'s cast of an array to integers, which makes NaN the smallest integer."""
-    if isinstance(value, Constant) and value.dtype == "int64":
-        gaps = value.data == np.iinfo(np.int64).min
-        return pt.constant(np.where(gaps, np.nan, value.data)) if gaps.any() else value
+def _unmasked(value: TensorVariable) -> TensorVariable:
+    """Put NaN under the mask of an array that was given to ``pm.observe``."""
+    if isinstance(value, Constant) and np.ma.isMaskedArray(value.data):
+        return pt.constant(np.ma.filled(value.data.astype(float), np.nan))
     return value
 
 
@@ -157,23 +160,36 @@ def _can_fuse(
 ) -> bool:
     """Tell whether the kernel can make its own table. It has no gradient in the data."""
     plain = not (layout.per_state or layout.emission_varies or chain.has_known_states)
-    is_data = isinstance(value, Constant | SharedVariable) and value.ndim >= emission.ndim - 1
-    return plain and is_data and type(emission.owner.op) in LAW_OF
+    is_data = not list(explicit_graph_inputs([value])) and value.ndim >= emission.ndim - 1
+    return layout.kernel and plain and is_data and type(emission.owner.op) in LAW_OF
+
+
+def _scanned(table: TensorVariable, *chain: TensorVariable) -> TensorVariable:
+    """Return the log-likelihood by the scan, which unlike the kernel checks no lengths itself."""
+    transition, _, bounds = chain
+    n_steps, n_matrices = known_shape(table)[-2], known_shape(transition)[-3]
+    agree = pt.eq(bounds[-1], n_steps) & (pt.eq(n_matrices, 1) | pt.eq(n_matrices, n_steps))
+    check = CheckAndRaise(ValueError, "`lengths` and `transition` must cover the data's steps.")
+    scan = pt.vectorize(forward_scan, signature="(t,k),(m,k,k),(k),(s)->()")
+    return scan(check(table.astype("float64"), agree), *chain)
 
 
 @_logprob.register(HiddenMarkovRV)
 def _log_probability(op: HiddenMarkovRV, values: Any, *inputs: Any, **_: Any) -> TensorVariable:
     (value,) = values
     chain, components = split_inputs(inputs)
-    value, layout = _with_gaps_restored(value), op.layout
+    value, layout = _unmasked(value), op.layout
     arrays = chain.transition, chain.initial, chain.bounds(known_shape(value)[-op.ndim_supp])
     if _can_fuse(layout, chain, components[0], value):
         log_likelihood = fused_log_likelihood(components[0], value, *arrays)
     else:
         table = log_emission_table(components, value, layout.per_state)
         table = pt.specify_shape(table, (*[None] * (table.ndim - 1), layout.n_states))
-        forward_backward = Blockwise(ForwardBackward(layout.n_states))
-        log_likelihood = forward_backward(chain.restrict(table), *arrays)[0]
+        table, kernel = chain.restrict(table), Blockwise(ForwardBackward(layout.n_states))
+        log_likelihood = kernel(table, *arrays)[0] if layout.kernel else _scanned(table, *arrays)
+    if "float" in value.dtype and "float" not in components[0].dtype:
+        fractional = (value > pt.floor(value)).any(axis=tuple(range(-op.ndim_supp, 0)))
+        log_likelihood = pt.where(fractional, -np.inf, log_likelihood)
     return check_parameters(
         log_likelihood,
         _is_simplex(chain.transition),

@@ -12,6 +12,7 @@ from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor import TensorVariable
 
+from pymc_hmm_overfit.data.values import as_floats
 from pymc_hmm_overfit.distributions.emission import (
     batch_shape,
     check_unnamed,
@@ -22,7 +23,6 @@ from pymc_hmm_overfit.distributions.random_variable import Chain, Layout
 from pymc_hmm_overfit.limits import check_size
 from pymc_hmm_overfit.ops.base import by_definition, graph_lock
 from pymc_hmm_overfit.ops.stationary import stationary_distribution
-from pymc_hmm_overfit.series import as_floats
 from pymc_hmm_overfit.validation import (
     check_choice,
     check_probabilities,

@@ -14,9 +14,17 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
+from pymc_hmm_overfit.arrays import Ints
+from pymc_hmm_overfit.data.reading import read_data
+from pymc_hmm_overfit.data.values import as_floats, plain, storable
 from pymc_hmm_overfit.distributions.arguments import check_positional, current_value
 from pymc_hmm_overfit.distributions.emission import event_ndim, known_shape
-from pymc_hmm_overfit.series import as_floats, storable
+
+_WAY_OUT = (
+    "`HiddenMarkov` takes each row as a step, so that covariates stay in line. Sort the table by "
+    "individual and time, and reindex it so that gaps are rows of NaN. Or pass `.to_numpy()`, "
+    "with `lengths=` for several sequences, to take the rows as they are."
+)
 
 
 class _DataWithGaps(TensorSharedVariable):
@@ -80,13 +88,20 @@ def read_axes(
     given: dict[str, Any],
 ) -> dict[str, Any]:
     """Return the ``dims``, ``shape`` and ``lengths`` that the data add to those ``given``."""
-    found, dims, shape = {}, convert_dims(given.get("dims")), list(known_shape(data))
-    axis = data.ndim - n_event - 1
+    found: dict[str, Any] = {}
+    dims, shape = convert_dims(given.get("dims")), list(known_shape(data))
+    axis, declared = data.ndim - n_event - 1, given.get("lengths")
     if (index := _time_index(observed, axis)) is not None:
-        found["lengths"] = _lengths(index, given.get("lengths"))
+        times, lengths = _read_index(index, declared)
+        if declared is None and len(lengths) > 1:
+            found["lengths"] = lengths
         if axis == 0 and n_event <= 1:
-            labels = [index.get_level_values(-1), getattr(observed, "columns", None)]
+            labels = [times, getattr(observed, "columns", None)]
             found["dims"] = _label_axes(model, name, labels[: data.ndim], dims)
+    elif axis == 1 and isinstance(observed, list | tuple):
+        for member in observed:
+            if isinstance(member, pd.Series | pd.DataFrame):
+                _read_index(member.index, [len(member)] if declared is None else declared)
     if given.get("shape") is None and given.get("size") is None:
         # As in PyMC, the lengths of `dims` come first, so that predictions can follow new ones.
         for i, dim in enumerate((dims or ())[: axis + 1]):
@@ -122,8 +137,23 @@ def _is_dated(index: pd.Index) -> bool:
     return index.inferred_type in {"datetime64", "datetime", "date", "period"}
 
 
-def _lengths(index: pd.Index, given: Any) -> Any:
-    return given
+def _read_index(index: pd.Index, lengths: Any) -> tuple[pd.Index, Ints]:
+    """Return the times and the sequences' lengths, if ``fit`` would leave the rows in place."""
+    if isinstance(lengths, Variable):
+        lengths = lengths.eval(mode="FAST_COMPILE")
+    try:
+        table = read_data(pd.Series(0.0, index), lengths=lengths)
+    except ValueError as error:
+        raise ValueError(f"`fit` would refuse this index: {error}\n{_WAY_OUT}") from None
+    sequence = table.sequence_of[table.rows]
+    starts = np.diff(sequence, prepend=-1) != 0
+    is_first = table.rows == table.bounds[sequence]
+    if (astray := np.where(starts, ~is_first, np.diff(table.rows, prepend=0) != 1)).any():
+        row = int(astray.argmax())
+        raise ValueError(
+            f"The row at position {row}, {index[row]}, is out of order or follows a gap. {_WAY_OUT}"
+        )
+    return table.time, table.lengths[sequence[starts]]
 
 
 def _label_axes(model: pm.Model, name: str, labels: list[Any], dims: Any) -> tuple[str, ...]:
@@ -132,13 +162,13 @@ def _label_axes(model: pm.Model, name: str, labels: list[Any], dims: Any) -> tup
     for axis, index in enumerate(labels):
         dim = dims[axis] if dims else ("time", "channel")[axis]
         # Of periods, dates and zones, nutpie takes some and netCDF none.
-        plain = None if index is None else tuple(pd.Index(storable(index)))
+        kept = None if index is None else tuple(pd.Index(storable(plain(index))))
         is_other = dim in model.coords and (
-            index is None or model.coords[dim] not in (plain, tuple(index))
+            index is None or model.coords[dim] not in (kept, tuple(index))
         )
         if not dims and (is_other or dim == name or model.named_vars.tree_contains(dim)):
             dim = f"{name}_{dim}"
         if dim not in model.coords and index is not None:
-            model.add_coord(dim, plain)
+            model.add_coord(dim, kept)
         names.append(dim)
     return tuple(names)

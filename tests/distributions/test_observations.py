@@ -139,3 +139,49 @@ def test_priors_with_named_axes_are_passed_by_their_values():
         series = ph.HiddenMarkov("y", matrix.values, pm.Normal.dist(mu.values), observed=Y)
     point = {"P_simplex__": np.log(P[:, :1] / P[:, 1:]) / 2, "mu": MEANS}
     assert model.compile_logp([series], mode="FAST_COMPILE")(point) == pytest.approx(exact(Y))
+
+
+def panel(animals, days):
+    return pd.Series(
+        Y, pd.MultiIndex.from_arrays([[*animals], DAYS[days]], names=["animal", "time"])
+    )
+
+
+@pytest.mark.parametrize("swap", [False, True])
+def test_the_individuals_of_an_index_give_the_lengths(swap):
+    y = panel("bbba", [0, 1, 2, 0])
+    model = observe(y.swaplevel() if swap else y)
+    assert logp_of(model) == pytest.approx(exact(Y, lengths=[3, 1]))
+    assert model.coords["time"] == tuple(DAYS[[0, 1, 2, 0]])
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (pd.Series(Y, DAYS).drop(DAYS[2]), "position 2.*follows a gap.*reindex"),
+        (pd.Series(Y, DAYS[::-1]), "position 0.*out of order.*Sort"),
+        (pd.Series(Y, DAYS[[0, 2, 1, 3]].date), "position 1.*out of order"),
+        (pd.Series(Y, DAYS[[0, 1, 0, 1]]), "(?s)repeats the time.*lengths="),
+        (panel("abab", [0, 0, 1, 1]), "position 2.*out of order"),
+        ([pd.Series(Y, DAYS), pd.Series(Y, DAYS[::-1])], "out of order"),
+        (xr.DataArray([Y, Y], {"time": DAYS[::-1]}, ("animal", "time")), "out of order"),
+        (xr.DataArray([Y, Y], {"day": DAYS}, ("animal", "day")).T, "along 'animal', not 'day'"),
+        (pd.DataFrame({"a": Y, "b": Y, "c": Y}, DAYS), "3 columns.*Channels"),
+    ],
+)
+def test_a_table_whose_rows_are_not_the_steps_is_refused(y, message):
+    with pytest.raises(ValueError, match=message):
+        observe(y)
+
+
+@pytest.mark.parametrize(
+    ("y", "lengths"),
+    [
+        (pd.Series(Y, [7, 2, 40, 3]), None),
+        (pd.Series(Y, pd.bdate_range("2021-01-07", periods=4)), None),
+        (pd.Series(Y, DAYS[[0, 1, 0, 1]]), [2, 2]),
+        (xr.DataArray([Y], {"time": DAYS}, ("animal", "time")), None),
+    ],
+)
+def test_a_table_whose_rows_are_the_steps_is_taken_as_it_is(y, lengths):
+    assert logp_of(observe(y, lengths=lengths)) == pytest.approx(exact(Y, lengths=lengths))

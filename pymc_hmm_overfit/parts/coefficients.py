@@ -1,0 +1,237 @@
+"""The coefficients of linear predictors: where they lie in ``theta``, their names and priors.
+
+The first rows are the intercepts. Covariates are centred and scaled here, and reported as given.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from pymc.logprob.transforms import ScaleTransform
+
+from pymc_hmm_overfit.arrays import Bools, Floats, Ints
+from pymc_hmm_overfit.data.formulas import Design
+from pymc_hmm_overfit.data.record import Data
+from pymc_hmm_overfit.data.values import storable
+from pymc_hmm_overfit.kernels.newton import Priors, Shape
+from pymc_hmm_overfit.laws.priors import Normal
+from pymc_hmm_overfit.parts.emission import Variables
+
+
+class Predictor(NamedTuple):
+    """One parameter on its link's scale."""
+
+    name: str
+    shape: Shape
+    """The prior of its intercept."""
+    design: Design | None = None
+    effect_sd: float = 1.0
+    """The prior standard deviation of a scaled covariate's coefficient."""
+    spread: float = 0.1
+    """The variance of a spline's or a group's coefficients is InverseGamma(1, spread ** 2)."""
+    own: bool = True
+
+
+class Term(NamedTuple):
+    """Coefficients that make one variable of the posterior."""
+
+    name: str
+    predictor: int
+    columns: list[int]  # of the predictor's design
+    rows: slice
+    own: bool
+    scale: float
+    labels: pd.Index | None  # along its own dimension, whose name they carry
+    variance: int  # the row of its variance, or -1
+    group: str | None = None
+
+
+def bare(text: str) -> str:
+    """Return a term as it is matched against the names in ``shared``."""
+    return re.sub(r"^\((.*)\)$", r"\1", "".join(text.split()))
+
+
+class Coefficients:
+    """The layout of some predictors, and of ``memory`` autoregressive coefficients on the first."""
+
+    def __init__(
+        self,
+        predictors: Sequence[Predictor],
+        shared: frozenset[str] = frozenset(),
+        memory: int = 0,
+        pull: Predictor | None = None,
+    ) -> None:
+        self.predictors, self.memory, self.terms = predictors, memory, list[Term]()
+        self._shapes, self._own = [p.shape for p in predictors], [p.own for p in predictors]
+        for index, predictor in enumerate(predictors):
+            self.terms += self._terms_of(index, predictor, shared)
+        if memory and pull:
+            rows, lags = self._rows(memory, pull.shape, pull.own), np.arange(1, memory + 1)
+            self.terms.append(
+                Term(pull.name, -1, [], rows, pull.own, 1, pd.Index(lags, name="lag"), -1)
+            )
+        variances = np.full(len(self._own), -1)
+        for term in self.terms:
+            variances[term.rows] = term.variance
+        self.priors = Priors(np.array(self._shapes, float), variances, np.array(self._own))
+        self.populations = [term for term in self.terms if term.variance >= 0]
+        self.groups = list(dict.fromkeys(term.group for term in self.terms if term.group))
+        self.is_plain = not self.terms and not any(p.design for p in predictors)
+
+    def _rows(self, count: int, shape: Shape, own: bool) -> slice:
+        self._shapes += [shape] * count
+        self._own += [own] * count
+        return slice(len(self._own) - count, len(self._own))
+
+    def _terms_of(self, index: int, predictor: Predictor, shared: frozenset[str]) -> Iterator[Term]:
+        if (design := predictor.design) is None:
+            return
+        blocks: dict[str, list[int]] = {}
+        for position, column in enumerate(design.columns):
+            key = f"{column.term}_curve" if column.penalised else column.name
+            blocks.setdefault(key, []).append(position)
+        for key, columns in blocks.items():
+            column, name = design.columns[columns[0]], key.replace("/", " over ")
+            own = predictor.own and not shared & {bare(column.term), column.group}
+            labels, scale, variance = None, column.scale, -1
+            if column.penalised:
+                labels, scale = pd.RangeIndex(len(columns), name=f"{name}_basis"), 1.0
+            elif column.group:
+                labels = pd.Index(storable(design.groups[column.group]), name=column.group)
+            shape = Normal(0.0, predictor.effect_sd).shape if labels is None else Shape()
+            rows = self._rows(1 if labels is None else len(labels), shape, own)
+            if labels is not None:
+                variance = self._rows(1, Shape(mean=4 * predictor.spread**2), own).start
+            name = f"{predictor.name}_{name}"
+            yield Term(name, index, columns, rows, own, scale, labels, variance, column.group)
+
+    def start(self, n_states: int) -> Floats:
+        """Return (row, state) at the centre of the prior."""
+        return np.repeat([[shape.mean] for shape in self._shapes], n_states, axis=1).astype(float)
+
+    @property
+    def fixed_rows(self) -> Bools:
+        """Which rows are neither drawn from a population nor the variance of one."""
+        fixed = self.priors.variances < 0
+        fixed[[term.variance for term in self.populations]] = False
+        return fixed
+
+    def covariates(self, data: Data) -> list[Floats]:
+        """Return each predictor's scaled columns and then its offset, as (column, step)."""
+        found = {
+            design: np.vstack([design.matrix(data), design.offset(data)])
+            for design in {predictor.design for predictor in self.predictors}
+            if design is not None
+        }
+        return [found.get(p.design, np.empty((0, len(data.values)))) for p in self.predictors]
+
+    def levels(self, data: Data) -> Ints:
+        """Return each sequence's level of each group, as (group, sequence)."""
+        designs = {term.group: self.predictors[term.predictor].design for term in self.terms}
+        levels = [designs[group].levels(data, group) for group in self.groups]  # type: ignore[union-attr]
+        return np.array(levels, np.int64).reshape(-1, len(data.lengths))
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        """The labels of the terms' dimensions."""
+        return {t.labels.name: t.labels.to_numpy() for t in self.terms if t.labels is not None}
+
+    def _dims(self, term: Term, state_dims: tuple[str, ...]) -> tuple[str, ...]:
+        return (*state_dims * term.own, *([] if term.labels is None else [str(term.labels.name)]))
+
+    def _centres(self, index: int) -> Iterator[tuple[Term, float]]:
+        """Yield the plain terms of a predictor, each with its covariate's mean."""
+        design = self.predictors[index].design
+        for term in self.terms:
+            if design and term.predictor == index and term.labels is None:
+                yield term, design.columns[term.columns[0]].centre
+
+    def variables(self, theta: Floats, state_dims: tuple[str, ...] = ("state",)) -> Variables:
+        """Return all but the intercepts, from ``theta`` (draw, row, *state_dims)."""
+        found: Variables = {}
+        for term in self.terms:
+            at = () if term.own else (0,) * len(state_dims)
+            values = np.moveaxis(theta[:, term.rows, *at], 1, -1) / term.scale
+            dims = self._dims(term, state_dims)
+            found[term.name] = dims, values[..., 0] if term.labels is None else values
+            if term.variance >= 0:
+                variance = theta[:, term.variance, *at] / term.scale**2
+                found[f"{term.name}_variance"] = dims[:-1], variance
+                found[f"{term.name}_sigma"] = dims[:-1], np.sqrt(variance)
+        for index, predictor in enumerate(self.predictors):
+            if centres := list(self._centres(index)):
+                at = () if predictor.own else (0,) * len(state_dims)
+                moved = sum(theta[:, term.rows.start] / term.scale * c for term, c in centres)
+                intercept = (theta[:, index] - moved)[:, *at]
+                found[f"{predictor.name}_Intercept"] = state_dims * predictor.own, intercept
+        return found
+
+    def pack(self, values: Mapping[str, Floats], intercepts: Floats) -> Floats:
+        """Undo ``variables``, given the intercepts (draw, predictor, *states)."""
+        theta = np.empty((len(intercepts), len(self._own), *intercepts.shape[2:]))
+        theta[:, : intercepts.shape[1]] = intercepts
+        for term in self.terms:
+            at = () if term.own else (None,) * (theta.ndim - 2)
+            own = values[term.name][..., None] if term.labels is None else values[term.name]
+            theta[:, term.rows] = np.moveaxis(own[:, *at], -1, 1) * term.scale
+            if term.variance >= 0:
+                theta[:, term.variance] = values[f"{term.name}_variance"][:, *at] * term.scale**2
+        return theta
+
+    def to_pymc(
+        self,
+        data: Data,
+        intercepts: Sequence[Any],
+        state_dims: tuple[str, ...] = ("state",),
+        add: Callable[..., Any] | None = None,
+    ) -> tuple[list[Any], Any]:
+        """Add the terms to the model in context; return the predictors, and ``phi`` if any.
+
+        A predictor has shape (1 or step, *states). ``add`` takes the place of ``add_normal``.
+        """
+        x, levels = [*map(np.nan_to_num, self.covariates(data))], self.levels(data)
+        states, found = (None,) * len(state_dims), {}
+        totals = [
+            intercept + (columns[-1] if len(columns) else np.zeros(1))[:, *states]
+            for intercept, columns in zip(intercepts, x, strict=True)
+        ]
+        for term in self.terms:
+            dims, sd = self._dims(term, state_dims), 1 / term.scale
+            if term.variance < 0:
+                sd = unit = sd / np.sqrt(self._shapes[term.rows.start].precision)
+            else:
+                unit = sd * self.predictors[term.predictor].spread
+                variance = pm.InverseGamma(f"{term.name}_variance", 1, unit**2, dims=dims[:-1])
+                sd = pm.Deterministic(f"{term.name}_sigma", variance**0.5, dims=dims[:-1])[
+                    ..., None
+                ]
+            found[term.name] = value = (add or add_normal)(term.name, sd, unit, dims)
+            if term.predictor < 0:
+                return totals, value
+            columns, own = x[term.predictor][term.columns], states * (not term.own)
+            if term.labels is None:
+                effect = value * columns[0, :, *states]
+            elif term.group:
+                level = levels[self.groups.index(term.group)][data.sequence_of]
+                effect = pm.math.moveaxis(value, -1, 0)[level][:, *own] * columns[0, :, *states]
+            else:
+                effect = pm.math.moveaxis(value @ columns, -1, 0)[:, *own]
+            totals[term.predictor] += term.scale * effect
+        return totals, None
+
+    def add_intercepts(self, intercepts: Sequence[Any], state_dims: tuple[str, ...]) -> None:
+        """Add each predictor's value at covariates of zero to the model in context."""
+        model = pm.modelcontext(None)
+        for index, predictor in enumerate(self.predictors):
+            if centres := list(self._centres(index)):
+                value = intercepts[index] - sum(model[term.name] * c for term, c in centres)
+                name = f"{predictor.name}_Intercept"
+                pm.Deterministic(name, value, dims=state_dims * predictor.own)
+
+
+def add_normal(name: str, sd: Any, unit: float, dims: tuple[str, ...]) -> Any:
+    """Add coefficients that samplers see in this ``unit``, whatever that of the covariate."""
+    return pm.Normal(name, 0, sd, dims=dims, transform=ScaleTransform(lambda *_: 1 / unit))

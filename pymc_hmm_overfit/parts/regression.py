@@ -1,0 +1,356 @@
+"""One channel under a law, whose parameters may follow formulas and its own past."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from numpy.random import Generator
+
+from pymc_hmm_overfit.arrays import Bools, Floats, Ints, Streams
+from pymc_hmm_overfit.data.record import Data
+from pymc_hmm_overfit.data.steps import positions
+from pymc_hmm_overfit.kernels.predictors import Problem
+from pymc_hmm_overfit.laws.base import Law
+from pymc_hmm_overfit.laws.priors import ANGLE, Prior, wrapped
+from pymc_hmm_overfit.parts.coefficients import Coefficients
+from pymc_hmm_overfit.parts.emission import Emission, Refit, Variables
+from pymc_hmm_overfit.parts.solver import Solver, problem_for
+
+
+@cache
+def _on_links_scale(law: Law, names: tuple[str, ...]) -> Callable[..., Any]:
+    """Return the log density of the named givens and the predictors. Other givens are zero."""
+
+    def log_density(*arguments: Any) -> Any:
+        predictors = zip(law.links.items(), arguments[len(names) :], strict=True)
+        parameters = {name: link.inverse(x) for (name, link), x in predictors}
+        givens = dict.fromkeys(law.givens, 0.0) | dict(zip(names, arguments, strict=False))
+        return law.log_density(**givens, **parameters)
+
+    return log_density
+
+
+@cache
+def _argument(position: int) -> Callable[..., Any]:
+    return lambda *arguments: arguments[position]
+
+
+def _values_of(givens: dict[str, Any], data: Data) -> dict[str, Any]:
+    return {
+        k: data.covariates[v].to_numpy() if isinstance(v, str) else v for k, v in givens.items()
+    }
+
+
+def check_support(law: Law, data: Data, channel: int, givens: dict[str, Any]) -> None:
+    """Refuse, by its row, the first value of a channel that the law cannot emit."""
+    y, trials = data.values[:, channel], _values_of(givens, data).get("trials", np.inf)
+    outside = law.support.excludes(y) | (y > trials) | (trials > np.floor(trials))
+    problem = f"must be {law.support.text}" + ", up to a whole number of `trials`" * (
+        "trials" in givens
+    )
+    if not outside.any() and (outside := np.isin(y, law.open_ends)).any():
+        problem = "cannot lie at an end of their range that the training data did not hold"
+    if outside.any():
+        name = f" in {data.encoder.column_names[channel]!r}" * bool(data.encoder.channels)
+        raise ValueError(
+            f"The {law.name} values{name} {problem}: found {y[outside][0]:g} at "
+            f"{data.describe_row(outside.argmax())}."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Regression(Emission):
+    """``theta`` holds the coefficients of ``layout``, on the scale of the law's links.
+
+    Attributes
+    ----------
+    priors : dict
+        Of each parameter's value at typical covariates.
+    givens : dict
+        The law's known arguments: each a number, or the name of a covariate.
+    scores_openings : bool
+        Whether the first values of a sequence are scored, though they lack their lags.
+    """
+
+    law: Law
+    priors: dict[str, Prior]
+    layout: Coefficients
+    givens: dict[str, Any]
+    prefix: str = ""
+    scores_openings: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_support(law := self.law, self.data, self.channels[0], self.givens)
+        plain = self.layout.is_plain and self.layout.priors.own.all() and law.conjugate
+        varies = not self.layout.is_plain or str in map(type, self.givens.values())
+        lags = max((p.design.memory for p in self.layout.predictors if p.design), default=0)
+        vars(self).update(memory=self.layout.memory, n_past=self.layout.memory + lags)
+        vars(self).update(varies=varies, _solvers={})
+        vars(self).update(
+            _conjugate=plain, _prior=plain and plain.hyperparameters(self._own_settings)
+        )
+
+    _conjugate = _prior = _solvers = None
+
+    @cached_property
+    def _givens(self) -> dict[str, Any]:
+        return _values_of(self.givens, self.data)
+
+    @property
+    def _typical_givens(self) -> dict[str, Any]:
+        return {k: np.quantile(v, 0.5, method="lower") for k, v in self._givens.items()}
+
+    @cached_property
+    def _inputs(self) -> dict[str, Any]:
+        known = {name: value for name, value in self._givens.items() if np.any(value)}
+        return {"y": self.y[:, 0]} | known | self.law.data_terms(self.y[:, 0])
+
+    @cached_property
+    def _problem(self) -> Problem:
+        signal, age = self._signal, positions(self.data.lengths)
+        lags = range(1, self.memory + 1)
+        lagged = np.reshape(
+            [np.where(age < n, np.nan, np.roll(signal, n)) for n in lags], (-1, len(age))
+        )
+        given = np.array(np.broadcast_arrays(*self._inputs.values()))[None]
+        problem = problem_for(self.layout, self.data, given, lagged, self.law.support.circular)
+        return problem._replace(
+            scored=problem.scored & (self.scores_openings | (age >= self.memory))
+        )
+
+    def _solver(self, theta: Floats) -> Solver:
+        if (n_states := theta.shape[2]) not in self._solvers:
+            free = np.ones(theta.shape[1:], bool)
+            free[: len(self.priors)] = [[not prior.is_point] for prior in self.priors.values()]
+            density = _on_links_scale(self.law, tuple(self._inputs))
+            varying = tuple(np.ndim(value) > 0 for value in self._inputs.values())
+            self._solvers[n_states] = Solver(self.layout, density, varying, self._problem, free)
+        return self._solvers[n_states]
+
+    @property
+    def discrete(self) -> Bools:
+        return np.array([self.law.support.discrete])
+
+    @property
+    def circular(self) -> Bools:
+        return np.array([self.law.support.circular])
+
+    @property
+    def scored(self) -> Bools:
+        return self._problem.scored[:, None] if self.varies else super().scored
+
+    @property
+    def n_parameters(self) -> float:
+        known = sum(prior.is_point for prior in self.priors.values())
+        return float((self.layout.priors.own & self.layout.fixed_rows).sum() - known)
+
+    def table(self, theta: Floats) -> Floats:
+        if self._conjugate:
+            return self._conjugate.tables(theta, self.y)
+        return self._solver(theta).evaluate(theta)
+
+    def typical(self, theta: Floats) -> dict[str, Floats]:
+        """Return each parameter (draw, 1, state) at typical covariates."""
+        links = self.law.links.items()
+        return {name: link.inverse(theta[:, i, None]) for i, (name, link) in enumerate(links)}
+
+    def stepwise(self, theta: Floats, paired: Any = None) -> dict[str, Floats]:
+        """Return each parameter (draw, 1 or step, history)."""
+        if not self.varies:
+            return self.typical(theta)
+        solver, first = self._solver(theta), len(self._inputs)
+        return {
+            name: link.inverse(solver.evaluate(theta, _argument(first + i), True, paired))
+            for i, (name, link) in enumerate(self.law.links.items())
+        }
+
+    def tables_at(self, theta: Floats, values: Floats) -> Floats:
+        if self._conjugate:
+            return self._conjugate.tables(theta, values)
+        givens = self._typical_givens | self.law.data_terms(values)
+        with np.errstate(all="ignore"):
+            tables = self.law.log_density(values, **self.typical(theta), **givens)
+        outside = self.law.support.excludes(values) | np.isin(values, self.law.open_ends)
+        return np.where(
+            np.isnan(values), 0.0, np.where(outside | np.isnan(tables), -np.inf, tables)
+        )
+
+    def cdf(self, theta: Floats, y: Floats) -> Floats:
+        support, codes = self.law.support, slice(None)
+        if support.discrete and not self.varies:  # counts repeat, and are dear
+            codes, values = pd.factorize(y[:, 0], use_na_sentinel=False)
+            y = values[:, None]
+        inside = wrapped(y) if support.circular else y.clip(support.lower, support.upper)
+        givens = {name: x[:, None] if np.ndim(x) else x for name, x in self._givens.items()}
+        with np.errstate(divide="ignore"):
+            cdf = self.law.cdf(inside, **self.stepwise(theta), **givens)
+        return np.where(y < support.lower, 0.0, cdf)[:, codes, :, None]
+
+    def sample(self, rng: Generator, theta: Floats, size: int) -> Floats:
+        shape = (len(theta), size, theta.shape[2])
+        parameters = {name: np.broadcast_to(x, shape) for name, x in self.typical(theta).items()}
+        return self.law.simulate(rng, **parameters, **self._typical_givens)[..., None]
+
+    def emit(self, rng: Generator, theta: Floats, windows: Data) -> Floats:
+        if not self.varies:
+            return super().emit(rng, theta, windows)
+        later, ends = self.on(windows), windows.bounds[1:] - 1
+        parameters = {k: x[0, ends] for k, x in later.stepwise(theta, windows.bounds).items()}
+        givens = {k: x[ends, None] if np.ndim(x) else x for k, x in later._givens.items()}
+        return self.law.simulate(rng, **parameters, **givens)[..., None]
+
+    def start(self, n_states: int) -> Floats:
+        return self.layout.start(n_states)
+
+    @cached_property
+    def _signal(self) -> Floats:
+        return self.law.signal(self.y[:, 0], **self._givens)
+
+    def guess(self, weights: Floats) -> Floats:
+        """Match each state's mean and spread on the scale of the location's link."""
+        theta, design = super().guess(weights), self.layout.predictors[0].design
+        signal = self._signal - (design.offset(self.data) if design else 0.0)
+        weights = weights * ~np.isnan(signal[:, None]) + 1e-12 * ~np.isnan(signal[:, None])
+        weights, signal = weights / weights.sum(axis=1, keepdims=True), np.nan_to_num(signal)
+        theta[:, 0] = (
+            np.angle(np.exp(1j * signal) @ weights) if self.circular[0] else signal @ weights
+        )
+        if "sigma" in self.priors and not self.priors["sigma"].is_point:
+            variance = np.einsum("dtk,dtk->dk", weights, (signal[:, None] - theta[:, :1]) ** 2)
+            theta[:, 1] = np.log(variance + np.exp(2 * theta[:, 1])) / 2
+        return self.merged(theta, np.eye(theta.shape[2]))
+
+    def settle(self, streams: Streams, theta: Floats, weights: Floats) -> Floats:
+        for _ in range(0 if self._conjugate else 2):
+            theta = self.refit(theta, weights).theta
+        return super().settle(streams, theta, weights)
+
+    def update(self, streams: Streams, theta: Floats, weights: Floats) -> Floats:
+        if self._conjugate:
+            return self._conjugate.update(streams, self._prior, theta, self.y, weights)
+        return self._solver(theta).update(streams, theta, weights)
+
+    def refit(self, theta: Floats, weights: Floats) -> Refit:
+        if self._conjugate:
+            return Refit(*self._conjugate.estimate(self._prior, self.y, weights))
+        return self._solver(theta).refit(theta, weights)
+
+    def merged(self, theta: Floats, shares: Floats) -> Floats:
+        merged = theta @ shares
+        if self.law.support.circular:
+            merged[:, :1] = np.angle(np.exp(1j * theta[:, :1]) @ shares)
+        merged[:, ~self.layout.priors.own] = merged[:, ~self.layout.priors.own, :1]
+        return merged
+
+    def cluster_features(self) -> Floats:
+        if self.law.support.circular:
+            return np.hstack([np.cos(self.y), np.sin(self.y)])
+        positive = self.law.support.lower == 0 and "trials" not in self.givens
+        return np.sqrt(self.y) if positive else self._signal[:, None]
+
+    def residuals(self, theta: Floats) -> Floats:
+        if self.layout.is_plain:
+            return self.cluster_features()
+        location = self._solver(theta).evaluate(theta, _argument(len(self._inputs)), True)
+        left = self._signal[:, None] - location[0].mean(axis=1, keepdims=True)
+        return np.hstack([np.cos(left), np.sin(left)]) if self.circular[0] else left
+
+    @property
+    def _own_settings(self) -> dict[str, Any]:
+        return {
+            k: v for name, prior in self.priors.items() for k, v in prior.settings(name).items()
+        }
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        found = {self.prefix + key: value for key, value in self._own_settings.items()}
+        for predictor in (p for p in self.layout.predictors if p.design):
+            found[f"{predictor.name}_effect_sd"] = predictor.effect_sd
+            found[f"{predictor.name}_spread"] = predictor.spread
+        if self.memory:
+            found[f"{self.prefix}phi_sd"] = self.layout.priors.shapes[-1, 2] ** -0.5
+        return found
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        return self.layout.coords
+
+    def variables(self, theta: Floats) -> Variables:
+        found: Variables = {}
+        typical = {name: values[:, 0] for name, values in self.typical(theta).items()}
+        for (name, prior), predictor in zip(
+            self.priors.items(), self.layout.predictors, strict=True
+        ):
+            values = typical[name] if predictor.own else typical[name][:, 0]
+            for key, x in prior.variables(predictor.name, values).items():
+                found[key] = ("state",) * predictor.own, x
+        for name, values in self.law.derived(**typical, **self._typical_givens).items():
+            found[self.prefix + name] = ("state",), values
+        return found | self.layout.variables(theta)
+
+    def pack(self, values: Mapping[str, Floats], n_states: int) -> Floats:
+        intercepts = []
+        for link, predictor in zip(self.law.links.values(), self.layout.predictors, strict=True):
+            own = values[predictor.name].reshape(len(values[predictor.name]), -1)
+            with np.errstate(divide="ignore"):
+                intercepts.append(link.forward(own) * np.ones(n_states))
+        return self.layout.pack(values, np.stack(intercepts, axis=1))
+
+    def shown(self, theta: Floats) -> Variables:
+        hidden = {term.name for term in self.layout.populations}
+        found = self.variables(theta).items()
+        return {k: v for k, v in found if k not in hidden and not k.endswith("variance")}
+
+    def natural(self, theta: Floats) -> Floats:
+        return np.concatenate([*self.typical(theta).values()], axis=1).mT
+
+    def averaged(self, theta: Floats) -> Floats:
+        links, means = self.law.links.values(), self.natural(theta).mean(axis=0).T
+        mean = np.array([[link.forward(x) for link, x in zip(links, means, strict=True)]])
+        if self.law.support.circular:
+            mean[0, 0] = np.angle(np.exp(1j * theta[:, 0]).mean(axis=0))
+        return mean
+
+    def centres(self, theta: Floats) -> Floats:
+        return wrapped(theta[:, 0]) if self.law.support.circular else theta[:, 0]
+
+    def features(self, theta: Floats) -> Floats:
+        features = theta[:, self.layout.priors.own & self.layout.fixed_rows].clip(-1e100, 1e100)
+        if ANGLE in self.law.links.values() and self.layout.predictors[0].own:
+            return np.hstack([np.cos(features[:, :1]), np.sin(features[:, :1]), features[:, 1:]])
+        return features
+
+    def to_pymc(self, histories: Ints) -> Any:
+        links, ones = self.law.links, np.ones(histories.max() + 1)
+        typical = {
+            name: prior.to_pymc(predictor.name, ("state",) * predictor.own)
+            for (name, prior), predictor in zip(
+                self.priors.items(), self.layout.predictors, strict=True
+            )
+        }
+        by_state = {name: x if x.ndim else x * ones for name, x in typical.items()}
+        for name, value in self.law.derived(**by_state, **self._typical_givens).items():
+            pm.Deterministic(self.prefix + name, value, dims="state")
+        now = histories[:, 0] if len(histories) > len(ones) else slice(None)
+        parameters = {name: x[now] for name, x in by_state.items()}
+        if not self.layout.is_plain:
+            intercepts = [links[name].forward(x) for name, x in typical.items()]
+            totals, phi = self.layout.to_pymc(self.data, intercepts)
+            self.layout.add_intercepts(intercepts, ("state",))
+            totals = [total * ones for total in totals]
+            location = totals[0][:, now]
+            for lag, signal in enumerate(self._problem.lagged, start=1):
+                earlier = totals[0] * np.ones((len(signal), 1))
+                earlier = earlier[np.maximum(np.arange(len(signal)) - lag, 0)][:, histories[:, lag]]
+                deviation = (np.nan_to_num(signal)[:, None] - earlier) * ~np.isnan(signal[:, None])
+                pull = (phi[..., lag - 1] * ones)[now]
+                location += pull * (np.sin(deviation) if self.circular[0] else deviation)
+            totals = [location, *(total[:, now] for total in totals[1:])]
+            parameters = {k: links[k].inverse(x) for k, x in zip(links, totals, strict=True)}
+        givens = {name: x[:, None] if np.ndim(x) else x for name, x in self._givens.items()}
+        return self.law.to_pymc(**parameters, **givens)

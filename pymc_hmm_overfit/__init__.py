@@ -3,15 +3,33 @@
 from importlib.metadata import version
 
 from pymc_hmm_overfit import datasets
+from pymc_hmm_overfit.analysis.checks import compute_log_likelihood, pseudo_residuals, score
+from pymc_hmm_overfit.analysis.convergence import ConvergenceWarning
+from pymc_hmm_overfit.analysis.densities import emission_density
+from pymc_hmm_overfit.analysis.forecast import forecast
+from pymc_hmm_overfit.analysis.states import (
+    dwell_times,
+    sample_states,
+    segments,
+    state_probabilities,
+    viterbi,
+)
 from pymc_hmm_overfit.distributions.channels import Channels
 from pymc_hmm_overfit.distributions.hidden_markov import HiddenMarkov
 from pymc_hmm_overfit.fitting.fit import fit
 from pymc_hmm_overfit.fitting.many import fit_many
 from pymc_hmm_overfit.fitting.model import build_model, default_priors, model_of
+from pymc_hmm_overfit.fitting.pieces import (
+    discrete_emission,
+    mixture_emission,
+    translated_emission,
+)
 from pymc_hmm_overfit.fitting.reduce import reduce
 from pymc_hmm_overfit.fitting.study import simulation_study
 from pymc_hmm_overfit.fitting.summary import Summary, summary
+from pymc_hmm_overfit.labels.relabel import relabel
 from pymc_hmm_overfit.ops.stationary import stationary_distribution
+from pymc_hmm_overfit.order.posterior import TooFewStatesWarning, order_posterior
 from pymc_hmm_overfit.plots.emissions import plot_emissions
 from pymc_hmm_overfit.plots.forecast import plot_forecast
 from pymc_hmm_overfit.plots.order import plot_order
@@ -19,27 +37,10 @@ from pymc_hmm_overfit.plots.residuals import plot_residuals
 from pymc_hmm_overfit.plots.risk import plot_risk
 from pymc_hmm_overfit.plots.states import plot_states
 from pymc_hmm_overfit.plots.transition import plot_transition
-from pymc_hmm_overfit.posterior.assumptions import check_assumptions, mixing_rate
-from pymc_hmm_overfit.posterior.checks import compute_log_likelihood, pseudo_residuals
-from pymc_hmm_overfit.posterior.convergence import ConvergenceWarning
-from pymc_hmm_overfit.posterior.densities import emission_density
-from pymc_hmm_overfit.posterior.forecast import forecast
-from pymc_hmm_overfit.posterior.order import TooFewStatesWarning, order_posterior
-from pymc_hmm_overfit.posterior.relabel import relabel
-from pymc_hmm_overfit.posterior.risk import marginal_distance, marginal_risk
-from pymc_hmm_overfit.posterior.states import (
-    dwell_times,
-    sample_states,
-    state_probabilities,
-    viterbi,
-)
-from pymc_hmm_overfit.priors.emissions import (
-    discrete_emission,
-    mixture_emission,
-    translated_emission,
-)
 from pymc_hmm_overfit.priors.simplex import ExponentialSimplex, TruncatedDirichlet
 from pymc_hmm_overfit.priors.transition import consistent_concentration, sticky_concentration
+from pymc_hmm_overfit.theory.assumptions import check_assumptions, mixing_rate
+from pymc_hmm_overfit.theory.risk import marginal_distance, marginal_risk
 
 __version__ = version("pymc-hmm-overfit")
 
@@ -80,6 +81,8 @@ __all__ = [
     "reduce",
     "relabel",
     "sample_states",
+    "score",
+    "segments",
     "simulation_study",
     "state_probabilities",
     "stationary_distribution",

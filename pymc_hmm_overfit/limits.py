@@ -4,7 +4,10 @@ MAX_STATES = 128
 MAX_TABLE_CELLS = 200_000_000
 """Steps times states. Inference holds three to five float64 tables of this size per thread."""
 MAX_COMPONENTS = 256
-MAX_CHANNELS = 100
+MAX_CORRELATED_CHANNELS = 100
+MAX_CELLS = 5_000
+"""States times phases of a stay, times states again for each lag of an autoregression."""
+MAX_LOGIT_STATES = 16
 MAX_CATEGORIES = 10_000
 MAX_MARGINAL_LENGTH = 100
 MAX_RESULT_BYTES = 8_000_000_000

@@ -1,37 +1,34 @@
-"""One call from a series to its posterior."""
+"""One call from a series or a table to its posterior."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import xarray as xr
-from numpy.random import Generator
 
-from pymc_hmm_overfit.families.base import Variables
-from pymc_hmm_overfit.fitting.model import model_for, read_problem
-from pymc_hmm_overfit.fitting.samplers.gibbs import GibbsChain, Settings, run_chains, sliced
-from pymc_hmm_overfit.fitting.samplers.sweeps import Position, target_of
-from pymc_hmm_overfit.fitting.samplers.tempering import TemperedChain
-from pymc_hmm_overfit.kernels.jit import available_cores
-from pymc_hmm_overfit.limits import check_result_size
-from pymc_hmm_overfit.posterior.convergence import record_problems, warns_of_problems
-from pymc_hmm_overfit.posterior.draws import read_draws
-from pymc_hmm_overfit.posterior.problem import Problem
-from pymc_hmm_overfit.posterior.relabel import relabel
-from pymc_hmm_overfit.validation import check_choice, check_count
-
-SAMPLERS = ("auto", "gibbs", "nuts", "tempering")
-_SWEEPS_BEFORE_NUTS = 200
+from pymc_hmm_overfit.analysis.convergence import warns_of_problems
+from pymc_hmm_overfit.fitting.request import read_request
+from pymc_hmm_overfit.fitting.sampling import read_settings, sample
 
 
 @warns_of_problems
 def fit(
     y: Any,
     *,
-    emission: str,
+    emission: str | Mapping[Any, str],
     max_states: int | None = None,
     n_states: int | None = None,
+    individual: Any = None,
+    time: Any = None,
+    step: Any = None,
     lengths: Any = None,
+    formula: str | Sequence[str] | None = None,
+    shared: str | Sequence[str] | None = None,
+    autoregression: int = 0,
+    outliers: bool = False,
+    dwell: str = "geometric",
+    allowed: Any = None,
+    known_states: Any = None,
+    trials: Any = None,
     initial: str = "auto",
     transition_prior: Any = None,
     priors: Mapping[str, Any] | None = None,
@@ -44,21 +41,49 @@ def fit(
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
-    """Fit a hidden Markov model with a built-in emission family.
+    """Fit a hidden Markov model to a series or a table.
 
     Parameters
     ----------
-    y : array_like, shape (time,) or (time, channel), or a list of such series
-        Missing values are summed out. A pandas or xarray index becomes the ``time`` coordinate.
-    emission : str
-        ``"normal"``, ``"poisson"``, ``"categorical"`` or ``"mvnormal"``; or, for an emission of
-        unknown shape, ``"mixture"``, ``"translated"`` or ``"discrete"``.
+    y : series, table, or a list of them
+        An array (time,) or (time, channel), or a pandas, xarray, Polars or Arrow object. Missing
+        values are summed out. An index that is plainly time orders the rows and shows their gaps.
+    emission : str, or dict from column to str
+        For real numbers ``"normal"``, ``"student_t"``, ``"skew_t"`` or ``"mvnormal"``; for
+        positive ones ``"gamma"`` or ``"lognormal"``; for shares ``"beta"``; for angles
+        ``"vonmises"`` or ``"wrapped_cauchy"``; for counts ``"poisson"``, ``"negative_binomial"``,
+        either after ``"zero_inflated_"``, ``"bernoulli"`` or ``"binomial"``; for labels
+        ``"categorical"``; and for an unknown shape ``"mixture"``, ``"translated"`` or
+        ``"discrete"``. Channels are independent given the state, except under ``"mvnormal"``.
     max_states : int, optional
         More states than you expect. Follow with :func:`order_posterior` and :func:`reduce`.
     n_states : int, optional
         In place of ``max_states``, the known number of states. The draws come back relabelled.
+    individual, time : optional
+        The columns, or index levels, that tell sequences apart and order them.
+    step : str or number, optional
+        The spacing of the chain, such as ``"1h"``, where the times do not show it. ``"row"`` takes
+        each row as a step.
     lengths : array_like of int, optional
         The lengths of several sequences laid end to end in ``y``.
+    formula : str or list of str, optional
+        ``"y ~ x"`` for a channel's location, ``"y.sigma ~ x"`` for another parameter, and
+        ``"transition ~ x"`` or ``"initial ~ x"`` for multinomial logits.
+    shared : list of str, optional
+        The emission's parameters or terms that are the same in all states.
+    autoregression : int
+        The deviations from the state's location follow an AR of this order, with coefficients
+        ``phi``. So many first values of each sequence are conditioned on.
+    outliers : bool
+        Whether any value may, rarely, come from a broad law that belongs to no state.
+    dwell : {"geometric", "negative_binomial"}
+        The law of the length of a stay.
+    allowed : boolean matrix or "left_to_right", optional
+        The possible moves.
+    known_states : column or array_like, optional
+        Missing or -1 where unknown. Names in it name the states.
+    trials : number, column or array_like, or a dict of the first two by channel, optional
+        For ``"binomial"``.
     initial : {"auto", "uniform", "stationary", "estimated"}
         The law of each sequence's first state. ``"estimated"`` gives it a flat prior, and is what
         ``"auto"`` means for ten sequences or more. For fewer it means ``"uniform"``.
@@ -67,14 +92,14 @@ def fit(
         :class:`TruncatedDirichlet` or :class:`ExponentialSimplex`. The default is
         :func:`sticky_concentration`, truncated at ``0.01 / n`` for emissions of unknown shape.
     priors : dict, optional
-        Hyperparameters of the emission prior, in place of those of :func:`default_priors`.
+        Hyperparameters in place of those of :func:`default_priors`.
     sampler : {"auto", "gibbs", "nuts", "tempering"}
         All target the model of :func:`build_model`. ``"auto"`` is ``"gibbs"``.
     draws, tune, chains : int
         Draws kept and iterations discarded in each chain, and the number of chains.
     thin : int, optional
-        Gibbs sweeps per iteration. The default is 3 with ``max_states`` or an emission of unknown
-        shape, since spare states and components mix slowly, and otherwise 1.
+        Gibbs sweeps per iteration. By default 1; but chains that have not converged go on with 3,
+        9 and then 27, as far as a budget of work allows.
     cores : int, optional
         How many chains run at once; by default, one per processor. It does not affect the draws.
     random_seed : int or numpy.random.Generator, optional
@@ -84,7 +109,7 @@ def fit(
     -------
     xarray.DataTree
         The groups ``posterior``, ``sample_stats``, ``observed_data`` and ``constant_data``. After
-        Ctrl-C it holds the draws made so far.
+        Ctrl-C it holds the draws made so far, and warns of that.
 
     Warns
     -----
@@ -101,119 +126,26 @@ def fit(
     size = n_states if max_states is None else max_states
     if size is None or None not in (n_states, max_states):
         raise ValueError("Give either `max_states` (an upper bound) or `n_states` (if known).")
-    problem = read_problem(
+    settings = read_settings(sampler, draws, tune, thin, chains, cores, progressbar)
+    options, hmm = read_request(
         y,
-        emission,
         size,
-        overfitted=n_states is None,
+        n_states is None,
+        emission=emission,
+        individual=individual,
+        time=time,
+        step=step,
         lengths=lengths,
+        formula=formula,
+        shared=shared,
+        autoregression=autoregression,
+        outliers=outliers,
+        dwell=dwell,
+        allowed=allowed,
+        known_states=known_states,
+        trials=trials,
         initial=initial,
         transition_prior=transition_prior,
         priors=priors,
     )
-    settings = read_settings(problem, sampler, draws, tune, thin, cores, progressbar)
-    starts = [None] * check_count("chains", chains)
-    return sample(problem, sampler, settings, starts, np.random.default_rng(random_seed))
-
-
-def read_settings(
-    problem: Problem,
-    sampler: str,
-    draws: int,
-    tune: int,
-    thin: int | None,
-    cores: int | None,
-    progressbar: bool,
-) -> Settings:
-    """Check the options that all samplers share."""
-    if thin is None:
-        slow = problem.overfitted or problem.family.traits.nonparametric
-        thin = 3 if slow and sampler != "tempering" else 1
-    cores = available_cores() if cores is None else check_count("cores", cores)
-    return Settings(
-        check_count("draws", draws),
-        check_count("tune", tune, 0),
-        check_count("thin", thin),
-        cores,
-        progressbar,
-    )
-
-
-def sample(
-    problem: Problem,
-    sampler: str,
-    settings: Settings,
-    starts: Sequence[Position | None],
-    rng: Generator,
-) -> xr.DataTree:
-    """Run one chain per start, where None asks for a dispersed one, and check the result."""
-    check_choice("sampler", sampler, SAMPLERS)
-    if sampler == "tempering":
-        _check_can_temper(problem)
-    n_parameters = problem.family.start(problem.n_states).size + problem.n_states**2
-    check_result_size(len(starts) * settings.draws, n_parameters, itemsize=8)
-    target, kind = target_of(problem), TemperedChain if sampler == "tempering" else GibbsChain
-    sweeps = settings
-    if sampler == "nuts":
-        sweeps = settings._replace(draws=1, tune=_SWEEPS_BEFORE_NUTS, progressbar=False)
-    streams = zip(rng.spawn(len(starts)), starts, strict=True)
-    trace, stats = run_chains([kind(target, own, sweeps, start) for own, start in streams], sweeps)
-    if sampler == "nuts":
-        idata = _continue_with_nuts(problem, trace, rng, settings)
-    else:
-        idata = _result(problem, _variables(problem, trace), stats)
-    idata["posterior"].attrs["sampler"] = "gibbs" if sampler == "auto" else sampler
-
-    if not problem.overfitted and problem.transition_prior.exchangeable:
-        idata = relabel(idata)
-    record_problems(idata)
-    return idata
-
-
-def _check_can_temper(problem: Problem) -> None:
-    if problem.family.traits.nonparametric:
-        raise ValueError('sampler="tempering" needs a parametric emission. Use "gibbs".')
-    if np.isnan(problem.series.columns[problem.series.observed]).any():
-        raise ValueError('sampler="tempering" cannot take partly missing rows. Use "gibbs".')
-
-
-def _variables(problem: Problem, position: Position) -> Variables:
-    variables: Variables = {
-        "transition": (("state", "next_state"), position.transition[..., 0, :, :])
-    }
-    if problem.initial == "estimated":
-        variables["initial"] = (("state",), position.initial)
-    return variables | problem.family.variables(position.theta)
-
-
-def _result(problem: Problem, variables: Variables, stats: xr.Dataset) -> xr.DataTree:
-    posterior = xr.Dataset(
-        {name: (("chain", "draw", *dims), values) for name, (dims, values) in variables.items()},
-        attrs={"inference_library": "pymc_hmm_overfit", "sample_dims": ["chain", "draw"]},
-    )
-    labels = problem.coords
-    coords = {dim: labels.get(str(dim), np.arange(size)) for dim, size in posterior.sizes.items()}
-    stats = stats.assign_coords(chain=coords["chain"], draw=coords["draw"])
-    return problem.attach_to(posterior.assign_coords(coords), stats)
-
-
-def _continue_with_nuts(
-    problem: Problem, trace: Position, rng: Generator, settings: Settings
-) -> xr.DataTree:
-    # Importing nutpie takes longer than a small Gibbs fit.
-    from pymc_hmm_overfit.fitting.samplers.nuts import run_nuts
-
-    starts = [_variables(problem, sliced(sliced(trace, c), 0)) for c in range(len(trace.theta))]
-    values = [{name: value for name, (_, value) in start.items()} for start in starts]
-    sampled = run_nuts(model_for(problem), values, rng, settings)
-    # After Ctrl-C, nutpie pads the shorter chains with NaN.
-    complete = sampled["posterior"]["transition"].notnull().all(["chain", "state", "next_state"])
-    sampled = sampled.isel(draw=complete.values, missing_dims="ignore")
-    if not complete.any():
-        raise KeyboardInterrupt
-    posterior = sampled["posterior"].to_dataset()
-    variables = {name: (dims, posterior[name].values) for name, (dims, _) in starts[0].items()}
-    idata = _result(problem, variables, sampled["sample_stats"].to_dataset().drop_attrs())
-    draws = read_draws(idata)
-    idata["sample_stats"]["loglik"] = draws.per_draw(draws.log_likelihoods())
-    return idata
+    return sample(options, hmm, sampler, settings, random_seed)

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from functools import partial
@@ -11,14 +12,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pymc_hmm_overfit.analysis.convergence import ConvergenceWarning, recorded_problems
 from pymc_hmm_overfit.fitting.fit import fit
 from pymc_hmm_overfit.fitting.jobs import Job, failures, run_jobs, warn_once
-from pymc_hmm_overfit.posterior.convergence import ConvergenceWarning, recorded_problems
 
 
 def fit_quietly(y: Any, rng: np.random.Generator, options: dict[str, Any]) -> xr.DataTree:
     """Fit without a warning, which a worker would swallow, and the same way at each attempt."""
-    return inspect.unwrap(fit)(y, random_seed=copy.deepcopy(rng), progressbar=False, **options)
+    idata = inspect.unwrap(fit)(y, random_seed=copy.deepcopy(rng), progressbar=False, **options)
+    if idata["sample_stats"].attrs.get("interrupted"):
+        raise KeyboardInterrupt  # a cut-off fit must not pass for a finished one
+    return idata
 
 
 def checked_options(options: dict[str, Any], executor: Executor | None) -> dict[str, Any]:
@@ -66,10 +70,15 @@ def fit_many(
     2
     """
     named = hasattr(series, "items")
-    data = dict(series.items() if hasattr(series, "items") else enumerate(series))
+    pairs = list(series.items() if hasattr(series, "items") else enumerate(series))
+    if len(data := dict(pairs)) < len(pairs):
+        (name, _), *_ = Counter(name for name, _ in pairs).most_common()
+        raise ValueError(f"Several series are named {name!r}. Give each its own name.")
     inputs = options | {"seed": copy.deepcopy(random_seed)}
     options = checked_options(options, executor)
-    streams = np.random.default_rng(random_seed).spawn(len(data))
+    streams = np.random.default_rng(np.random.default_rng(random_seed).integers(2**63)).spawn(
+        len(data)
+    )
     jobs = {
         key: Job(partial(fit_quietly, y, streams[i], options), inputs | {"y": y, "position": i})
         for i, (key, y) in enumerate(data.items())

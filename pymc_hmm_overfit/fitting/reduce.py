@@ -8,20 +8,15 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_hmm_overfit.families import family_for
-from pymc_hmm_overfit.families.categorical import pick_cells
-from pymc_hmm_overfit.fitting.fit import read_settings, sample
-from pymc_hmm_overfit.fitting.samplers.gibbs import Settings
-from pymc_hmm_overfit.fitting.samplers.starts import position_from_states
-from pymc_hmm_overfit.fitting.samplers.sweeps import target_of
-from pymc_hmm_overfit.posterior.convergence import warns_of_problems
-from pymc_hmm_overfit.posterior.draws import read_draws
-from pymc_hmm_overfit.posterior.emissions import FamilyEmissions
-from pymc_hmm_overfit.posterior.order import TooFewStatesWarning, as_dataset, crowding
-from pymc_hmm_overfit.posterior.problem import Problem
-from pymc_hmm_overfit.posterior.record import Draws
-from pymc_hmm_overfit.posterior.search import Search, search_orders
+from pymc_hmm_overfit.analysis.convergence import statistics_of, warns_of_problems
+from pymc_hmm_overfit.draws.reading import read_draws
+from pymc_hmm_overfit.fitting.sampling import read_settings, sample
+from pymc_hmm_overfit.order.answer import Answer, crowding, read_adjust
+from pymc_hmm_overfit.order.posterior import TooFewStatesWarning
+from pymc_hmm_overfit.parts.assembly import assemble
+from pymc_hmm_overfit.parts.categorical import pick_cells
 from pymc_hmm_overfit.priors.transition import read_transition_prior
+from pymc_hmm_overfit.samplers.gibbs import Settings
 from pymc_hmm_overfit.validation import check_count
 
 
@@ -29,6 +24,7 @@ from pymc_hmm_overfit.validation import check_count
 def reduce(
     idata: xr.DataTree,
     order: int | None = None,
+    adjust: Any = "auto",
     *,
     transition_prior: Any = None,
     sampler: str = "auto",
@@ -45,13 +41,15 @@ def reduce(
     """Fit again with just ``order`` states, starting from the merged draws.
 
     The priors are those of the first fit. A user's own model can be reduced if its emission is a
-    built-in family with all parameters free, and then gets the default priors of :func:`fit`.
+    built-in family with all parameters free and its chain has no structure, and then gets the default priors of :func:`fit`.
 
     Parameters
     ----------
     idata : xarray.DataTree
     order : int, optional
         By default, the most probable order of :func:`order_posterior`.
+    adjust : optional
+        As for :func:`order_posterior`. The fit has the adjustments that suit ``order`` best.
     transition_prior : optional
         A prior for the smaller matrix. It is needed only if the first one treats states unequally.
     sampler, draws, tune, thin, chains, cores, random_seed, progressbar : optional
@@ -62,7 +60,8 @@ def reduce(
     Returns
     -------
     xarray.DataTree
-        As from ``fit(n_states=order)``, with ``order_probability`` in its ``constant_data``.
+        As from ``fit(n_states=order)``, with the order posterior in its ``constant_data``:
+        ``order_probability``, ``unadjusted`` and ``adjustment_probability``.
 
     Examples
     --------
@@ -70,70 +69,41 @@ def reduce(
     >>> ph.reduce(idata, random_seed=1).posterior["mu"].mean(["chain", "draw"]).round(-1).values
     array([ 850., 1100.])
     """
-    record = read_draws(idata, model, var_name)
-    problem = problem_like(record)
-    if problem is None:
-        raise ValueError(
-            "Only built-in families can be refitted with fewer states. Build your model again "
-            "with the order that `order_posterior` gives, and sample that."
-        )
-    if order is not None and check_count("order", order) > record.n_states:
-        raise ValueError(f"`order` is {order}, but only {record.n_states} states were fitted.")
-    settings = read_settings(
-        replace(problem, overfitted=False), sampler, draws, tune, thin, cores, progressbar
-    )
-    search = search_orders(record, regimes=record.emissions.flexible)
-    probability = as_dataset(record, search)["probability"]
-    if order is None:
-        order = search.order
-        if advice := crowding(probability):
-            warnings.warn(advice, TooFewStatesWarning, stacklevel=3)
-    if transition_prior is not None:
-        problem = replace(problem, transition_prior=read_transition_prior(transition_prior, order))
-    result = refit(
-        problem, search, order, sampler, settings, check_count("chains", chains), random_seed
-    )
-    result["constant_data"] = (
-        result["constant_data"].to_dataset().assign(order_probability=probability)
-    )
-    return result
-
-
-def problem_like(draws: Draws) -> Problem | None:
-    """Return the built-in model of the same form as these draws, if there is one."""
-    emissions = draws.emissions
-    if draws.problem is not None:
-        return draws.problem
-    if not isinstance(emissions, FamilyEmissions) or not emissions.own_rows.all():
-        return None
-    if len(draws.step_coords) > 1:
-        return None
-    family = emissions.family
-    if not family.traits.categorical:
-        family = family_for(family.traits.name, draws.series)
-    return Problem(
-        draws.series, family, read_transition_prior(None, draws.n_states), "uniform", True
-    )
+    settings = read_settings(sampler, draws, tune, thin, chains, cores, progressbar)
+    fitted = read_draws(idata, model, var_name)
+    fitted.like_options()  # refuses at once what cannot be refitted
+    if order is not None and check_count("order", order) > fitted.n_states:
+        raise ValueError(f"`order` is {order}, but only {fitted.n_states} states were fitted.")
+    answer = Answer.of(fitted, statistics_of(idata), False, read_adjust(adjust))
+    if order is None and (advice := crowding(answer.dataset()["probability"])):
+        warnings.warn(advice, TooFewStatesWarning, stacklevel=3)
+    return refit(answer, order or answer.order, transition_prior, sampler, settings, random_seed)
 
 
 def refit(
-    problem: Problem,
-    search: Search,
+    answer: Answer,
     order: int,
+    transition_prior: Any,
     sampler: str,
     settings: Settings,
-    chains: int,
     random_seed: Any,
 ) -> xr.DataTree:
     """Sample the smaller model, each chain from its own random path under the best merged fit."""
-    problem = replace(
-        problem, transition_prior=problem.transition_prior.resized(order), overfitted=False
+    options, account, data = answer.options_of(order), answer.account_of(order), answer.draws.data
+    if transition_prior is not None:
+        options = replace(options, transition_prior=read_transition_prior(transition_prior, order))
+    options, weights = options.of_order(order), account.weights(order)
+    hmm = assemble(options, data)
+    if hmm.emission.ordered:  # it can only start in order
+        seen = ~np.isnan(data.values[:, 0])
+        weights = weights[
+            :,
+            np.argsort(data.values[seen, 0] @ weights[seen] / (weights[seen].sum(axis=0) + 1e-300)),
+        ]
+    result = sample(
+        options, hmm, sampler, settings, random_seed, lambda rng, _: pick_cells(rng, weights)
     )
-    rng, target = np.random.default_rng(random_seed), target_of(problem)
-    merger, candidate = search.best[order - 1]
-    weights = merger.expect_from(candidate)[1].weights
-    seen = ~np.isnan(target.y[:, 0])
-    means = target.y[seen, 0] @ weights[seen] / (weights[seen].sum(axis=0) + 1e-300)
-    weights = weights[:, np.argsort(means)]  # an ordered family can only start in order
-    starts = [position_from_states(rng, target, pick_cells(rng, weights)) for _ in range(chains)]
-    return sample(problem, sampler, settings, starts, rng)
+    found = answer.dataset().drop_dims(["chain", "draw"]).rename(probability="order_probability")
+    constant = result["constant_data"].to_dataset().assign(found)
+    result["constant_data"] = constant.assign_attrs(adjustments="; ".join(account.texts))
+    return result

@@ -13,13 +13,15 @@ import xarray as xr
 from numpy.random import Generator
 from pytensor.tensor import TensorVariable
 
+from pymc_hmm_overfit.analysis.convergence import recorded_problems, statistics_of
 from pymc_hmm_overfit.arrays import Floats
+from pymc_hmm_overfit.draws.reading import read_draws
+from pymc_hmm_overfit.draws.users.posterior import read_dist
 from pymc_hmm_overfit.fitting.jobs import Job, failures, run_jobs, warn_once
 from pymc_hmm_overfit.fitting.many import checked_options, fit_quietly
-from pymc_hmm_overfit.posterior.convergence import recorded_problems
-from pymc_hmm_overfit.posterior.draws import read_dist, read_draws
-from pymc_hmm_overfit.posterior.order import METHODS, orders_of
-from pymc_hmm_overfit.posterior.risk import marginal_risk, simulate_stationary
+from pymc_hmm_overfit.ops.base import graph_lock
+from pymc_hmm_overfit.order.posterior import METHODS, orders_of
+from pymc_hmm_overfit.theory.risk import marginal_risk, simulate_stationary
 from pymc_hmm_overfit.validation import check_choice, check_count
 
 
@@ -32,9 +34,13 @@ def _replicate(
     method: str,
 ) -> xr.DataTree:
     idata = fit_quietly(y, rng, options)
+    with graph_lock():
+        risk = marginal_risk(idata, truth, length).mean()
     measures = {
-        "risk": marginal_risk(idata, truth, length).mean(),
-        "probability": orders_of(read_draws(idata), method)["probability"],
+        "risk": risk,
+        "probability": orders_of(read_draws(idata), statistics_of(idata), method, False)[
+            "probability"
+        ],
         "converged": not recorded_problems(idata),
     }
     return xr.DataTree(xr.Dataset(measures))
@@ -66,7 +72,7 @@ def simulation_study(
     length : int
         As for :func:`marginal_risk`.
     method : str
-        As for :func:`order_posterior`.
+        As for :func:`order_posterior`, which gives the order of the model as fitted.
     executor, checkpoint, random_seed, progressbar : optional
         As for :func:`fit_many`.
     **options

@@ -10,21 +10,20 @@ import pymc as pm
 import xarray as xr
 from arviz_base import rcParams
 
-from pymc_hmm_overfit.arrays import Floats
-from pymc_hmm_overfit.fitting.fit import read_settings
-from pymc_hmm_overfit.fitting.reduce import refit
-from pymc_hmm_overfit.posterior.convergence import (
+from pymc_hmm_overfit.analysis.convergence import (
     convergence_table,
     problems_in,
     recorded_problems,
+    statistics_of,
 )
-from pymc_hmm_overfit.posterior.draws import read_draws
-from pymc_hmm_overfit.posterior.emissions import FamilyEmissions
-from pymc_hmm_overfit.posterior.labels import aligned
-from pymc_hmm_overfit.posterior.order import as_dataset, crowding
-from pymc_hmm_overfit.posterior.record import Draws
-from pymc_hmm_overfit.posterior.search import search_orders
-from pymc_hmm_overfit.posterior.states import mean_dwell
+from pymc_hmm_overfit.analysis.states import mean_dwell
+from pymc_hmm_overfit.arrays import Floats
+from pymc_hmm_overfit.draws.posterior import Posterior
+from pymc_hmm_overfit.draws.reading import read_draws
+from pymc_hmm_overfit.fitting.reduce import refit
+from pymc_hmm_overfit.fitting.sampling import read_settings
+from pymc_hmm_overfit.labels.alignment import aligned
+from pymc_hmm_overfit.order.answer import Answer, crowding, read_adjust
 
 _SIMULATED_DRAWS, _SIMULATED_VALUES = 200, 1000
 _SURE = 0.8
@@ -95,35 +94,17 @@ def _with_interval(median: float, lower: float, upper: float) -> str:
     return f"{median:{style}} ({lower:{style}}, {upper:{style}})"
 
 
-def _emission_quantities(draws: Draws) -> dict[str, Floats]:
+def _emission_quantities(draws: Posterior) -> dict[str, Floats]:
     """Return numbers (draw, state) that describe what each state emits."""
-    emissions, found = draws.emissions, {}
-    labels = draws.series.labels
-    if isinstance(emissions, FamilyEmissions):
-        variables = emissions.family.variables(emissions.theta)
-        for name in emissions.family.traits.shown:
-            values = variables[name][1]
+    found = {}
+    for name, (dims, values) in draws.shown().items():
+        if dims[:1] == ("state",):
             for index in np.ndindex(values.shape[2:]):
-                if list(index) == sorted(index):  # a covariance is symmetric
-                    where = ", ".join(str(i if labels is None else labels[i]) for i in index)
-                    found[f"{name}[{where}]" if index else name] = values[:, :, *index]
-        if not emissions.flexible:
-            return found
-    if emissions.varies:
-        return found
-    which = draws.spread(_SIMULATED_DRAWS)
-    try:
-        values = emissions.simulate(np.random.default_rng(0), which, _SIMULATED_VALUES)
-    except NotImplementedError:  # a CustomDist may have only a density
-        return found
-    quantiles = np.quantile(values.reshape(*values.shape[:3], -1), [0.1, 0.5, 0.9], axis=1)
-    for column, channel in enumerate(draws.event_coords.get("channel", [None])):
-        for share, quantile in zip((10, 50, 90), quantiles[..., column], strict=True):
-            found[f"{share}% point" + ("" if channel is None else f"[{channel}]")] = quantile
+                found[f"{name}{list(index) or ''}"] = values[:, :, *index]
     return found
 
 
-def _state_table(draws: Draws) -> pd.DataFrame:
+def _state_table(draws: Posterior) -> pd.DataFrame:
     quantities = _emission_quantities(draws)
     quantities |= {
         "share of time": draws.occupancy,
@@ -138,25 +119,6 @@ def _state_table(draws: Draws) -> pd.DataFrame:
     table = pd.DataFrame(np.stack(rows, axis=1).reshape(-1, 3), index, ["median", "lower", "upper"])
     table.attrs["ci_prob"] = ci_prob
     return table
-
-
-def _regime_note(draws: Draws, order: int) -> list[str]:
-    """Say so if some of the states only make up for the shape of the noise."""
-    emissions = draws.emissions
-    if emissions.flexible or order == 1:
-        return []
-    probability = search_orders(draws, regimes=True).probability
-    if probability[: order - 1].sum() < _SURE:
-        return []
-    regimes = int(probability[: order - 1].argmax()) + 1
-    if emissions.discrete.ndim:
-        advice = 'try a heavier-tailed emission, or one channel with emission="mixture"'
-    else:
-        advice = f'try emission="{"discrete" if emissions.discrete else "mixture"}"'
-    return [
-        f"There are {order} states but only {regimes} regime{'s' * (regimes > 1)}: the others "
-        f"have no dynamics of their own. If they just mimic the shape of the noise, {advice}."
-    ]
 
 
 def summary(
@@ -179,33 +141,26 @@ def summary(
     2
     """
     shown = draws = read_draws(idata, model, var_name)
-    convergence = convergence_table(draws, idata)
-    notes, problem, order = problems_in(convergence, idata), draws.problem, None
-    mergeable = not callable(draws.transitions) and draws.known_states is None
-    if problem is not None and "order_probability" in idata["constant_data"]:
+    stats, options, order = statistics_of(idata), draws.options, None
+    convergence = convergence_table(draws, stats)
+    notes = problems_in(draws, convergence, stats)
+    if options and "order_probability" in idata["constant_data"]:
         order = idata["constant_data"]["order_probability"].to_series().rename("probability")
-    elif mergeable and (problem is None or problem.overfitted):
-        search = search_orders(draws, regimes=draws.emissions.flexible)
-        probability = as_dataset(draws, search)["probability"]
-        order, best = probability.to_series(), search.order
-        if problem is not None:
-            notes += filter(None, [crowding(probability)])
-        if problem is not None and problem.transition_prior.exchangeable:
-            settings = read_settings(problem, "auto", 500, 250, None, None, False)
-            reduced = refit(problem, search, best, "auto", settings, chains=4, random_seed=0)
-            shown = read_draws(reduced)
-            if recorded_problems(reduced):
-                notes.append(
-                    "The states shown come from a short run that has not settled: use `reduce`."
-                )
-    if mergeable:
-        notes += _regime_note(
-            draws, shown.n_states if problem or order is None else int(order.idxmax())
-        )
-
-    shown, series = aligned(shown), draws.series
+    elif options and options.overfitted:
+        answer = Answer.of(draws, stats, False, read_adjust("auto"))
+        probability = answer.dataset()["probability"]
+        order = probability.to_series()
+        notes += filter(None, [crowding(probability)])
+        settings = read_settings("auto", 500, 250, None, 4, None, False)
+        reduced = refit(answer, answer.order, None, "auto", settings, 0)
+        shown = read_draws(reduced)
+        if recorded_problems(reduced):
+            notes.append(
+                "The states shown come from a short run that has not settled: use `reduce`."
+            )
+    shown, series = aligned(shown), draws.data
     title = (
-        f"{shown.n_states} {problem.family.traits.name + ' ' if problem else ''}"
+        f"{shown.n_states} "
         f"state{'s' * (shown.n_states > 1)}; {series.observed.sum():,} observations"
         + (f" in {len(series.lengths):,} sequences" if len(series.lengths) > 1 else "")
     )

@@ -1,17 +1,18 @@
 """The algorithms for a batch of draws, in which the first three arrays gain a leading axis."""
 
 import numpy as np
-from numpy.random import Generator
 
-from pymc_hmm_overfit.arrays import Floats, Ints
+from pymc_hmm_overfit.arrays import Floats, Ints, Streams
 from pymc_hmm_overfit.kernels import simd
-from pymc_hmm_overfit.kernels.inference import run_filter, smooth, swap_last_axes
+from pymc_hmm_overfit.kernels.inference import forward_backward, run_filter, smooth, swap_last_axes
 from pymc_hmm_overfit.kernels.jit import kernel, subroutine
 from pymc_hmm_overfit.kernels.paths import relative, sample_path, viterbi_path
+from pymc_hmm_overfit.kernels.random import uniform
 from pymc_hmm_overfit.kernels.simd import Lanes, load, store
 
 SMOOTHED, FILTERED, PREDICTED, HELD_OUT = range(4)
 """What a state's probability is conditioned on: all steps, those up to it, before it, or beside."""
+IMPOSSIBLE = "The data are impossible under a draw. Is this the model that was sampled?"
 
 
 @kernel
@@ -56,9 +57,7 @@ def _weigh_states(
     """Fill ``out`` with weights in proportion to the probabilities, and tell if they are logs."""
     total, in_logs = run_filter(table, transition, initial, bounds, work, lanes)
     if not np.isfinite(total):
-        raise ValueError(
-            "The data are impossible under a draw. Is this the model that was sampled?"
-        )
+        raise ValueError(IMPOSSIBLE)
     if kind in (SMOOTHED, HELD_OUT):
         if not in_logs:
             _look_back(transition, bounds, work, kind == HELD_OUT, out, lanes)
@@ -124,23 +123,56 @@ def log_predictions(
 
 
 @kernel
-def sample_paths(
+def sampled_counts(
     tables: Floats,
     transitions: Floats,
     initials: Floats,
     bounds: Ints,
     work: Floats,
     lanes: Lanes,
-    rng: Generator,
-) -> Ints:
-    """Return a random path for each draw, as (draw, time)."""
-    uniforms = np.empty(tables.shape[1])
-    paths = np.empty(tables.shape[:2], np.int64)
+    streams: Streams,
+) -> tuple[Floats, Floats, Ints]:
+    """Draw a path for each draw, and overwrite ``tables`` with its indicators.
+
+    Returns the log-likelihoods, the number of each move in the shape of ``transitions``, and the
+    paths (draw, time).
+    """
+    values, moves = np.empty(len(tables)), np.zeros(transitions.shape)
+    paths, levels = np.empty(tables.shape[:2], np.int64), np.empty(tables.shape[1])
+    zero, indicators = simd.full(lanes, 0.0), np.zeros((tables.shape[2], len(lanes)))
+    for j in range(len(indicators)):
+        indicators[j, j] = 1.0
     for i in range(len(tables)):
-        for t in range(len(uniforms)):
-            uniforms[t] = rng.random()
-        sample_path(tables[i], transitions[i], initials[i], bounds, uniforms, work, paths[i], lanes)
-    return paths
+        rng, path, table, counts = streams[i], paths[i], tables[i], moves[i]
+        for t in range(len(levels)):
+            levels[t] = uniform(rng)
+        values[i] = sample_path(
+            table, transitions[i], initials[i], bounds, levels, work, path, lanes
+        )
+        for s in range(len(bounds) - 1):
+            for t in range(bounds[s], bounds[s + 1]):
+                store(table, t, load(indicators, path[t], zero))
+                if t > bounds[s]:
+                    counts[t * (len(counts) > 1), path[t - 1], path[t]] += 1
+    return values, moves, paths
+
+
+@kernel
+def expected_counts(
+    tables: Floats, transitions: Floats, initials: Floats, bounds: Ints, work: Floats, lanes: Lanes
+) -> tuple[Floats, Floats]:
+    """Overwrite ``tables`` with smoothed probabilities; return log-likelihoods and mean moves."""
+    values, moves, zero = np.empty(len(tables)), np.empty(transitions.shape), simd.full(lanes, 0.0)
+    for i in range(len(tables)):
+        table, transition, counts = tables[i], transitions[i], moves[i]
+        values[i], weights, slopes, _ = forward_backward(
+            table, transition, initials[i], bounds, work, lanes
+        )
+        for t in range(len(table)):
+            store(table, t, load(weights, t, zero))
+        for cell in range(counts.size):
+            counts.flat[cell] = slopes.flat[cell] * transition.flat[cell]
+    return values, moves
 
 
 @kernel

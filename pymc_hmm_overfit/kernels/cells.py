@@ -5,12 +5,11 @@ import numpy as np
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.kernels import simd
 from pymc_hmm_overfit.kernels.jit import kernel
-from pymc_hmm_overfit.kernels.simd import Lanes, load, store
+from pymc_hmm_overfit.kernels.simd import Lanes, lanes_for, load, store
 
 
 @kernel
-def cell_masses(tables: Floats, log_widths: Floats, lanes: Lanes) -> Floats:
-    """Turn log densities at the nodes (draw, node, state) into probabilities of their cells."""
+def _cell_masses(tables: Floats, log_widths: Floats, lanes: Lanes) -> Floats:
     zero, masses = simd.full(lanes, 0.0), np.empty(tables.shape)
     for i in range(len(tables)):
         best, total = zero - 1e300, zero + 1e-300
@@ -28,12 +27,7 @@ def cell_masses(tables: Floats, log_widths: Floats, lanes: Lanes) -> Floats:
 
 
 @kernel
-def gathered(masses: Floats, weights: Floats, n_cells: int, lanes: Lanes) -> Floats:
-    """Join neighbouring cells into about ``n_cells``, kept fine where the states' shares change.
-
-    Joining loses only where the difference of two laws changes sign inside a cell, and these
-    widths make that loss about equal everywhere.
-    """
+def _gathered(masses: Floats, weights: Floats, n_cells: int, lanes: Lanes) -> Floats:
     zero = previous = anchor = simd.full(lanes, 0.0)
     weight, previous_mass = load(weights, (), zero), 0.0
     blocks = np.zeros((len(masses) // len(lanes) + 1, len(lanes)))
@@ -61,17 +55,15 @@ def gathered(masses: Floats, weights: Floats, n_cells: int, lanes: Lanes) -> Flo
     return joined[: cell + 1]
 
 
-@kernel
-def root_shares(tables: Floats, weights: Floats, lanes: Lanes) -> Floats:
-    """Return the square root of each state's share of a mixture's density, as (draw, node, state).
+def cell_masses(tables: Floats, log_widths: Floats) -> Floats:
+    """Turn log densities at the nodes (draw, node, state) into probabilities of their cells."""
+    return _cell_masses(tables, log_widths, lanes_for(tables.shape[2]))
 
-    ``tables`` hold log densities, and the mixing ``weights`` (draw, state) must be positive.
+
+def gathered(masses: Floats, weights: Floats, n_cells: int) -> Floats:
+    """Join neighbouring cells into about ``n_cells``, kept fine where the states' shares change.
+
+    Joining loses only where the difference of two laws changes sign inside a cell, and these
+    widths make that loss about equal everywhere.
     """
-    zero, roots = simd.full(lanes, 0.0), np.empty(tables.shape)
-    for i in range(len(tables)):
-        log_weights = simd.log(load(weights, i, zero))
-        for node in range(tables.shape[1]):
-            terms = simd.maximum(load(tables, (i, node), zero), -1e300) + log_weights
-            root = simd.exp(0.5 * (terms - simd.largest(terms)))
-            store(roots, (i, node), root * (1 / np.sqrt(simd.total(root * root))))
-    return roots
+    return _gathered(masses, weights, n_cells, lanes_for(masses.shape[1]))

@@ -2,12 +2,11 @@
 
 import hashlib
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.extending import overload_method
 
 # Infinities and NaN carry meaning here, so the only liberty taken is fused multiply-add.
 _OPTIONS: dict[str, Any] = {
@@ -28,8 +27,8 @@ def hash_sources(*subpackages: str) -> str:
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls: cached on disk, and free of the GIL."""
     # Numba misses edits to callees in other files, but it does name cache files by qualname.
-    home = function.__module__.split(".")[1]
-    function.__qualname__ += f"_{hash_sources('kernels' if home == 'kernels' else '.')}"
+    # All compiled code lives in this package, which import-linter holds.
+    function.__qualname__ += f"_{hash_sources('kernels')}"
     return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
 
 
@@ -43,14 +42,17 @@ def inline(function: Callable[..., Any]) -> Any:
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
-def compile_method(template: Callable[..., Any]) -> None:
-    """Let compiled code call, on any named tuple, its method of this name and signature."""
-    name = template.__name__
+def summing(function: Callable[..., Any]) -> Any:
+    """Compile a subroutine whose sums may be taken in any order, so that they vectorise."""
+    options = _OPTIONS | {"fastmath": {"contract", "reassoc"}}
+    return numba.njit(no_cpython_wrapper=True, **options)(function)
 
-    @overload_method(numba.types.BaseNamedTuple, name, jit_options=_OPTIONS, strict=False)
-    @wraps(template)
-    def resolve(self: Any, *_: Any) -> Any:
-        return getattr(self.instance_class, name)
+
+@subroutine
+def overwrite(destination: Any, source: Any) -> None:
+    """Do ``destination[...] = source``, at a small part of its compile time."""
+    for i in range(source.size):
+        destination.flat[i] = source.flat[i]
 
 
 def available_cores() -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from numba.extending import overload
 
@@ -12,12 +11,11 @@ from pymc_hmm_overfit.kernels import laws
 from pymc_hmm_overfit.kernels.inference import forward_backward
 from pymc_hmm_overfit.kernels.jit import kernel, subroutine
 from pymc_hmm_overfit.kernels.paths import sample_path
-from pymc_hmm_overfit.kernels.random import move_on_simplex
+from pymc_hmm_overfit.kernels.random import move_on_simplex, uniform
 from pymc_hmm_overfit.kernels.simd import lanes_for
 from pymc_hmm_overfit.kernels.stationary import stationary_law
 
 _MOVES_PER_ENTRY = 60
-_GENERATOR = numba.types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
 
 
 @subroutine
@@ -113,12 +111,12 @@ def solve_stationary(transition: Floats) -> Floats:
     return stationary_law(transition.copy())
 
 
-@numba.njit
+@kernel
 def draw_on_simplex(concentration: Floats, barrier: Floats, lower: Floats, seed: Ints) -> Floats:
     """Return a draw from the law of ``move_on_simplex``. The last three arrays have no axes."""
-    number = seed.item()
-    with numba.objmode(rng=_GENERATOR):  # compiled code can use a generator, but not make one
-        rng = np.random.default_rng(number)
+    rng = np.full(4, np.uint64(seed.item()))
+    for _ in range(20):  # as SFC64 is seeded
+        uniform(rng)
     size = len(concentration)
     point = np.full(size, 1 / size)
     moves = _MOVES_PER_ENTRY * size

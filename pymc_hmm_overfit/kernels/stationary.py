@@ -3,7 +3,7 @@
 import numpy as np
 
 from pymc_hmm_overfit.arrays import Floats
-from pymc_hmm_overfit.kernels.jit import kernel
+from pymc_hmm_overfit.kernels.jit import kernel, overwrite
 
 
 @kernel
@@ -52,7 +52,15 @@ def stationary_law(transition: Floats) -> Floats:
     return law
 
 
+@kernel
+def _stationary_laws(matrices: Floats) -> Floats:
+    laws = np.empty(matrices.shape[:2])
+    for i in range(len(laws)):
+        overwrite(laws[i], stationary_law(matrices[i]))
+    return laws
+
+
 def stationary_laws(transitions: Floats) -> Floats:
     """Return the stationary laws (..., state) of ``transitions`` (..., state, next_state)."""
     matrices = np.array(transitions, dtype=float, order="C").reshape(-1, *transitions.shape[-2:])
-    return np.reshape([stationary_law(matrix) for matrix in matrices], transitions.shape[:-1])
+    return _stationary_laws(matrices).reshape(transitions.shape[:-1])

@@ -10,7 +10,7 @@ import xarray as xr
 from arviz_base import rcParams
 
 from pymc_hmm_overfit.arrays import Floats
-from pymc_hmm_overfit.series import storable
+from pymc_hmm_overfit.data.values import storable
 
 GREY = "#555555"
 _PALETTE = (

@@ -6,10 +6,10 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from pymc_hmm_overfit.analysis.densities import channel_position, densities_of
+from pymc_hmm_overfit.draws.reading import read_draws
+from pymc_hmm_overfit.labels.alignment import aligned
 from pymc_hmm_overfit.plots.canvas import Canvas, state_colour
-from pymc_hmm_overfit.posterior.densities import channel_position, densities_of
-from pymc_hmm_overfit.posterior.draws import read_draws
-from pymc_hmm_overfit.posterior.labels import aligned
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -31,7 +31,7 @@ def plot_emissions(
     """
     draws = aligned(read_draws(idata, model, var_name))
     density, column = densities_of(draws, None, channel, ci_prob), channel_position(draws, channel)
-    y = draws.series.columns[:, column]
+    y = draws.data.values[:, column]
     y, discrete = y[~np.isnan(y)], density.attrs["discrete"]
     canvas = Canvas(["emissions"], (7, 4), backend, figure_kwargs)
     (panel,) = canvas.panels
@@ -42,7 +42,7 @@ def plot_emissions(
     heights, edges = np.histogram(y, bins, density=True)
     canvas.bars(panel, (edges[1:] + edges[:-1]) / 2, heights, np.diff(edges), color="#dddddd")
     x = density["value"].values
-    if draws.categories is not None:
+    if draws.categories() is not None:
         canvas.ticks(panel, x)
         x = np.arange(len(x))
     for state, share in enumerate(draws.occupancy.mean(axis=0)):

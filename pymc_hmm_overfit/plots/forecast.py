@@ -7,10 +7,10 @@ import pymc as pm
 import xarray as xr
 from arviz_base import rcParams
 
+from pymc_hmm_overfit.analysis.densities import channel_position
+from pymc_hmm_overfit.analysis.forecast import forecast
+from pymc_hmm_overfit.draws.reading import read_draws
 from pymc_hmm_overfit.plots.canvas import GREY, Canvas, state_colour, time_axis
-from pymc_hmm_overfit.posterior.densities import channel_position
-from pymc_hmm_overfit.posterior.draws import read_draws
-from pymc_hmm_overfit.posterior.forecast import forecast
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -34,19 +34,17 @@ def plot_forecast(
     """
     draws = read_draws(idata, model, var_name)
     ahead = forecast(idata, steps, sequence=sequence, model=model, var_name=var_name, **options)
-    column, span = channel_position(draws, channel), draws.series.span(sequence)
-    past = draws.series.columns[span, column][-max(60, 4 * steps) :]
+    column, span = channel_position(draws, channel), draws.data.span(sequence)
+    past = draws.data.values[span, column][-max(60, 4 * steps) :]
     x, x_name = np.arange(1 - len(past), steps + 1), "steps ahead"
     if "time" in ahead.coords:
-        x, x_name = time_axis(
-            draws.series.time[span][-len(past) :].append(ahead["time"].to_index())
-        )
+        x, x_name = time_axis(draws.data.time[span][-len(past) :].append(ahead["time"].to_index()))
     y = ahead["y"].values.reshape(len(draws), steps, -1)[..., column]
     canvas = Canvas(["data", "probability"], (9, 5), backend, figure_kwargs, stacked=True)
     top, bottom = canvas.panels
-    if draws.categories is not None:
-        y = draws.categories.get_indexer(y.ravel()).reshape(y.shape)
-        canvas.ticks(top, draws.categories, "y")
+    if draws.categories() is not None:
+        y = draws.categories().get_indexer(y.ravel()).reshape(y.shape)
+        canvas.ticks(top, draws.categories(), "y")
 
     # The fan opens from the last step, so that even one step ahead has some width.
     canvas.draw.line(x[: len(past)], past, top, color="black", width=1)

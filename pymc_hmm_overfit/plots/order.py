@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import pymc as pm
 import xarray as xr
 
+from pymc_hmm_overfit.order.posterior import order_posterior
 from pymc_hmm_overfit.plots.canvas import GREY, Canvas
-from pymc_hmm_overfit.posterior.order import order_posterior
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection

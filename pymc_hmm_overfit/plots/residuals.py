@@ -7,10 +7,10 @@ import pymc as pm
 import xarray as xr
 from scipy.special import ndtri
 
+from pymc_hmm_overfit.analysis.checks import pseudo_residuals
+from pymc_hmm_overfit.analysis.densities import channel_position
+from pymc_hmm_overfit.draws.reading import read_draws
 from pymc_hmm_overfit.plots.canvas import GREY, Canvas, time_axis
-from pymc_hmm_overfit.posterior.checks import pseudo_residuals
-from pymc_hmm_overfit.posterior.densities import channel_position
-from pymc_hmm_overfit.posterior.draws import read_draws
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -35,10 +35,8 @@ def plot_residuals(
     """
     draws = read_draws(idata, model, var_name)
     found = pseudo_residuals(idata, kind, random_seed=random_seed, model=model, var_name=var_name)
-    residuals = found.values.reshape(draws.series.columns.shape)[
-        :, channel_position(draws, channel)
-    ]
-    seen, (x, x_name) = np.sort(residuals[~np.isnan(residuals)]), time_axis(draws.series.time)
+    residuals = found.values.reshape(draws.data.values.shape)[:, channel_position(draws, channel)]
+    seen, (x, x_name) = np.sort(residuals[~np.isnan(residuals)]), time_axis(draws.data.time)
     canvas = Canvas(["course", "quantiles", "autocorrelation"], (12, 3.5), backend, figure_kwargs)
     course, quantiles, memory = canvas.panels
     dots = {"color": GREY, "size": float(np.clip(3000 / len(x), 0.5, 14)), "width": 0}

@@ -7,7 +7,7 @@ import pymc as pm
 import xarray as xr
 
 from pymc_hmm_overfit.plots.canvas import GREY, Canvas
-from pymc_hmm_overfit.posterior.risk import marginal_risk
+from pymc_hmm_overfit.theory.risk import marginal_risk
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection

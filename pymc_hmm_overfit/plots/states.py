@@ -6,6 +6,10 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from pymc_hmm_overfit.analysis.densities import channel_position
+from pymc_hmm_overfit.analysis.states import mean_probabilities
+from pymc_hmm_overfit.draws.reading import read_draws
+from pymc_hmm_overfit.labels.alignment import aligned
 from pymc_hmm_overfit.plots.canvas import (
     GREY,
     MOST_POINTS,
@@ -14,10 +18,6 @@ from pymc_hmm_overfit.plots.canvas import (
     state_colour,
     time_axis,
 )
-from pymc_hmm_overfit.posterior.densities import channel_position
-from pymc_hmm_overfit.posterior.draws import read_draws
-from pymc_hmm_overfit.posterior.labels import aligned
-from pymc_hmm_overfit.posterior.states import mean_probabilities
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -40,10 +40,10 @@ def plot_states(
     sequences end to end. The other arguments are those of :func:`plot_order`.
     """
     draws = aligned(read_draws(idata, model, var_name))
-    column, series = channel_position(draws, channel), draws.series
+    column, series = channel_position(draws, channel), draws.data
     span = slice(None) if sequence is None else series.span(sequence)
-    probabilities = mean_probabilities(draws, kind).values.reshape(-1, draws.n_states)[span]
-    y, (x, x_name) = series.columns[span, column], time_axis(series.time[span])
+    probabilities = mean_probabilities(draws, kind)[span]
+    y, (x, x_name) = series.values[span, column], time_axis(series.time[span])
     canvas = Canvas(["data", "probability"], (10, 5), backend, figure_kwargs, stacked=True)
     top, bottom = canvas.panels
 
@@ -62,8 +62,8 @@ def plot_states(
     if sequence is None and len(series.lengths) <= 50:
         for start in series.bounds[1:-1]:
             canvas.draw.vline(x[start], top, color=GREY, alpha=0.4, width=0.8)
-    if draws.categories is not None:
-        canvas.ticks(top, draws.categories, "y")
+    if draws.categories() is not None:
+        canvas.ticks(top, draws.categories(), "y")
     canvas.label(top, y=draws.channel_name(column))
     canvas.label(bottom, x_name, f"{kind} probability")
     canvas.draw.ylim((0, 1), bottom)

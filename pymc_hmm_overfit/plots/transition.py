@@ -7,9 +7,9 @@ import pymc as pm
 import xarray as xr
 from arviz_base import rcParams
 
+from pymc_hmm_overfit.draws.reading import read_draws
+from pymc_hmm_overfit.labels.alignment import aligned
 from pymc_hmm_overfit.plots.canvas import Canvas, state_colour
-from pymc_hmm_overfit.posterior.draws import read_draws
-from pymc_hmm_overfit.posterior.labels import aligned
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection

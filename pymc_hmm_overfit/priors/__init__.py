@@ -1,1 +1,1 @@
-"""Priors on transition matrices, and on emissions of unknown shape."""
+"""Priors on transition matrices."""

@@ -17,6 +17,7 @@ class TransitionPrior(NamedTuple):
     """Independent rows ``u``, each with a density of one form.
 
     It is ``prod(u ** (concentration - 1)) * exp(-barrier * sum(1 / u))``, where ``u >= lower``.
+    A concentration of zero forbids the move.
     """
 
     concentration: Floats  # (state, next_state)
@@ -43,16 +44,23 @@ class TransitionPrior(NamedTuple):
             )
         return self._replace(concentration=self._spread(n_states))
 
-    def register(self, name: str, dims: tuple[str, str]) -> Any:
-        """Add the matrix to the PyMC model in context."""
-        n_states = len(self.concentration)
+    def register(self, name: str, dims: tuple[str, ...]) -> Any:
+        """Add the matrix, or its one row, to the PyMC model in context."""
+        n_states, shape = self.concentration.shape[1], self.concentration.shape[-len(dims) :]
         if n_states == 1:
-            return pm.Deterministic(name, pm.math.ones((1, 1)), dims=dims)
+            return pm.Deterministic(name, pm.math.ones(shape), dims=dims)
+        if not self.concentration.all():
+            rows = []
+            for state, row in enumerate(self.concentration):
+                one = np.count_nonzero(row) == 1
+                free = 1.0 if one else pm.Dirichlet(f"{name}_from_{state}", row[row > 0])
+                rows.append(pm.math.zeros(n_states)[np.flatnonzero(row)].set(free))
+            return pm.Deterministic(name, pm.math.stack(rows), dims=dims)
         if self.barrier > 0:
             return ExponentialSimplex(name, self.barrier, n_states, dims=dims)
         if self.lower > 0:
             return TruncatedDirichlet(name, self.concentration, self.lower, dims=dims)
-        return pm.Dirichlet(name, self.concentration, dims=dims)
+        return pm.Dirichlet(name, self.concentration.reshape(shape), dims=dims)
 
 
 def consistent_concentration(n_states: int, n_params: int) -> float:

@@ -1,0 +1,1 @@
+"""Draws in, labelled data out: states, forecasts, scores, checks and effects."""

@@ -1,0 +1,1 @@
+"""A user's own PyMC model, read as one more set of parts."""

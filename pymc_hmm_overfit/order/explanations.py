@@ -1,0 +1,179 @@
+"""Other explanations than another state. Each is a change to the options of ``fit``."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pymc_hmm_overfit.arrays import Floats
+from pymc_hmm_overfit.data.record import Data
+from pymc_hmm_overfit.laws import LAWS
+from pymc_hmm_overfit.order.periods import periods_in
+from pymc_hmm_overfit.parts.emissions import families_of
+from pymc_hmm_overfit.parts.options import Options
+
+_FEWEST_TIMES_FOR_A_CURVE = 30
+_MOST_SEPARATE_CHANNELS = 4
+_MOST_LAGS = 2
+_MOST_HARMONICS = 3
+
+
+class Situation(NamedTuple):
+    """A model so far, and what its best fit leaves to explain."""
+
+    options: Options
+    data: Data
+    residuals: Floats  # (step, feature)
+    weights: Floats  # (step, state)
+
+
+class Change(NamedTuple):
+    """The model with one more thing in it."""
+
+    options: Options
+    text: str
+    """What the data would have shown, in words."""
+    log_trials: float = 0.0
+    """The log of how many alike were searched to find it."""
+
+
+def _channels(now: Situation) -> list[str]:
+    """Return the left sides of formulas for all channels that can take one."""
+    families = families_of(now.options, now.data)
+    if isinstance(now.options.emission, str) and "y" not in map(
+        str, now.data.encoder.channels or ()
+    ):
+        return ["y"] * (families[0] in LAWS)
+    names = now.data.encoder.column_names
+    return [name for name, family in zip(names, families, strict=True) if family in LAWS]
+
+
+def _with_term(now: Situation, lefts: list[str], term: str, shared: bool) -> Options:
+    options, formulas = now.options, [f"{left} ~ {term}" for left in lefts]
+    if not lefts or set(formulas) & set(options.formula):
+        raise ValueError("There is nothing to add the term to.")
+    return replace(
+        options, formula=options.formula + formulas, shared=options.shared + [term] * shared
+    )
+
+
+def _with_free_chain(options: Options) -> Options:
+    """Drop what suits only a constant Markov matrix."""
+    prior = options.transition_prior._replace(barrier=0.0, lower=0.0)
+    return replace(
+        options, transition_prior=prior, initial=options.initial.replace("stationary", "uniform")
+    )
+
+
+def _autocorrelation(now: Situation) -> Iterator[Change]:
+    options = now.options
+    if options.autoregression < _MOST_LAGS and _channels(now):
+        is_new = not options.autoregression
+        more = replace(
+            options,
+            autoregression=options.autoregression + 1,
+            shared=options.shared + ["phi"] * is_new,
+            scores_openings=options.scores_openings or is_new,
+        )
+        if more.scores_openings:  # or it would score fewer steps, and could not be compared
+            yield Change(more, "autocorrelation within states" if is_new else "a second lag")
+
+
+def _trend(now: Situation) -> Iterator[Change]:
+    if _channels(now) and not any("time" in f and "cyclic" not in f for f in now.options.formula):
+        yield Change(_with_term(now, _channels(now), "time", True), "a linear trend")
+        if len(np.unique(now.data.clock)) >= _FEWEST_TIMES_FOR_A_CURVE:
+            yield Change(_with_term(now, _channels(now), "s(time)", True), "a smooth trend")
+
+
+def _season(now: Situation) -> Iterator[Change]:
+    tick = now.data.encoder.tick if now.data.timed else 1.0
+    for length, log_trials in periods_in(now.data, now.residuals) if _channels(now) else []:
+        for count in {1, int(np.clip(length / tick // 2, 1, _MOST_HARMONICS))}:
+            term = f"cyclic(time, {length:.7g}{f', {count}' * (count > 1)})"
+            if not any(f"cyclic(time, {length:.7g}" in formula for formula in now.options.formula):
+                text = f"a season of {length / tick:.4g} steps"
+                yield Change(_with_term(now, _channels(now), term, True), text, log_trials)
+    if now.weights.shape[1] > 1:
+        leaving = np.roll(now.weights, 1, axis=0) * (1 - now.weights)
+        for length, log_trials in periods_in(now.data, np.hstack([now.weights[:, 1:], leaving])):
+            if (formula := f"transition ~ cyclic(time, {length:.7g})") not in now.options.formula:
+                options = _with_free_chain(
+                    replace(now.options, formula=[*now.options.formula, formula])
+                )
+                yield Change(
+                    options, f"a season of {length / tick:.4g} steps in the transitions", log_trials
+                )
+
+
+def _outliers(now: Situation) -> Iterator[Change]:
+    if not now.options.outliers:
+        yield Change(replace(now.options, outliers=True), "outliers")
+
+
+def _shape(now: Situation) -> Iterator[Change]:
+    options, names = now.options, now.data.encoder.column_names
+    families = families_of(options, now.data)
+    groups = [
+        [i for i, own in enumerate(families) if own == family] for family in dict.fromkeys(families)
+    ]
+    if not isinstance(options.emission, str) and len(families) <= _MOST_SEPARATE_CHANNELS:
+        groups = [[i] for i in range(len(families))]
+    for group in (group for group in groups if families[group[0]] in LAWS):
+        old = LAWS[families[group[0]]]
+        for new in (LAWS[name] for name in old.reshaped):
+            # Further parameters are shared; those that only take another's place are not.
+            extra = [name for name in new.links if name not in old.links] * (
+                len(new.links) > len(old.links)
+            )
+            lost = [name for name in old.links if name not in new.links]
+            prefixes = (
+                [""] if isinstance(options.emission, str) else [f"{names[i]}_" for i in group]
+            )
+            shared = [
+                s for s in options.shared if s not in [p + name for p in prefixes for name in lost]
+            ]
+            shared += [prefix + name for prefix in prefixes for name in extra]
+            emission = [new.name if i in group else family for i, family in enumerate(families)]
+            changed = replace(
+                options, emission=emission if prefixes[0] else new.name, shared=shared
+            )
+            where = f" in {names[group[0]]}" * (len(group) < len(families))
+            yield Change(changed, f"a {new.name} shape{where}")
+
+
+def _individuals(now: Situation) -> Iterator[Change]:
+    if len(now.data.lengths) < 2 or now.data.lengths.max() < 2:
+        return
+    term, formulas = "(1 | individual)", now.options.formula
+    if _channels(now) and not any("|" in f and not f.startswith("transition") for f in formulas):
+        yield Change(
+            _with_term(now, _channels(now), term, True), "individuals that differ in level"
+        )
+        yield Change(
+            _with_term(now, _channels(now), term, False),
+            "individuals that differ in each state's level",
+        )
+    if now.weights.shape[1] > 1 and not any(
+        "|" in f and f.startswith("transition") for f in formulas
+    ):
+        options = _with_free_chain(_with_term(now, ["transition"], term, False))
+        yield Change(options, "individuals that differ in their transitions")
+
+
+def _dwell(now: Situation) -> Iterator[Change]:
+    if now.options.dwell == "geometric" and now.weights.shape[1] > 1:
+        options = _with_free_chain(replace(now.options, dwell="negative_binomial"))
+        yield Change(options, "stays whose length is not geometric")
+
+
+EXPLANATIONS: dict[str, Callable[[Situation], Iterator[Change]]] = {
+    "autocorrelation": _autocorrelation,
+    "trend": _trend,
+    "season": _season,
+    "outliers": _outliers,
+    "shape": _shape,
+    "individuals": _individuals,
+    "dwell": _dwell,
+}

@@ -1,0 +1,25 @@
+"""From fits to scores, and from scores to probabilities. docs/order.md derives this."""
+
+from scipy.special import softmax
+
+from pymc_hmm_overfit.arrays import Floats
+from pymc_hmm_overfit.parts.emission import Refit
+
+# The constants that are calibrated and not derived, on benchmark seeds below 1,000.
+OCCAM_WEIGHT = 2 / 3
+"""Occam factors are found as if the path were known, which overstates what a parameter costs."""
+TEMPERATURE = 1.75
+_DISCOUNTED_PARAMETERS = 6
+"""A state gets that discount on this many parameters at most. With more, the path overfits."""
+
+
+def log_occam(emission: Refit, n_parameters: float, *chain: Refit) -> Floats:
+    """Return what a fit's score lacks of its log-likelihood."""
+    weight = 1 - (1 - OCCAM_WEIGHT) * min(1.0, _DISCOUNTED_PARAMETERS / max(n_parameters, 1))
+    total = weight * emission.by_state + emission.common
+    return total + sum(OCCAM_WEIGHT * part.by_state + part.common for part in chain)
+
+
+def probabilities(scores: Floats, axis: int | None = -1) -> Floats:
+    """Turn scores into probabilities, under a uniform prior."""
+    return softmax(scores / TEMPERATURE, axis=axis)

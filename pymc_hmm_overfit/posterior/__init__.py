@@ -1,1 +1,0 @@
-"""From a ``DataTree`` of draws to labelled answers."""

@@ -1,0 +1,1 @@
+"""The quantities and conditions of the two papers."""

@@ -11,16 +11,27 @@ from pymc_hmm_overfit.laws.negative_binomial import NegativeBinomial
 from pymc_hmm_overfit.laws.student_t import StudentT
 from pymc_hmm_overfit.laws.vonmises import VonMises
 
+_FENCE = 1.5
+"""Values are far out beyond this many times the distance within which 97.5% of them lie."""
+
+
+def _far_values(y: Floats) -> tuple[float, float]:
+    """Return the mean of the values that are far out, and a generous spread about it."""
+    distances = abs(y - np.median(y))
+    fence = min(_FENCE * np.quantile(distances, 0.975), np.sort(distances)[-3:][0])
+    far = y[distances >= fence]
+    return float(far.mean()), float(max(1.3 * far.std(), abs(far - np.median(y)).mean() / 3))
+
 
 def with_outliers(law: Law, y: Floats) -> Law | None:
-    """Let the law have outliers, from one that spans the values ``y``; None if it cannot."""
-    centre, exact = float(np.median(y)), {"resolution": 0.0}
-    reach = float(np.abs(y - centre).max())
+    """Let the law have outliers, from one that spans the farthest of ``y``; None if it cannot."""
+    (mean, sd), exact = _far_values(y), {"resolution": 0.0}
+    shape = max(1.0, (mean / (sd or 1)) ** 2)
     broad: tuple[Law, dict[str, float]] | None = {
-        REAL: (StudentT(), {"mu": centre, "sigma": reach / 2, "nu": 4.0}),
-        POSITIVE: (Gamma(), {"mu": y.max() / 2, "alpha": 1.5} | exact),
+        REAL: (StudentT(), {"mu": mean, "sigma": sd or 1.0, "nu": 4.0}),
+        POSITIVE: (Gamma(), {"mu": mean or 1.0, "alpha": shape} | exact),
         UNIT: (Beta(), {"mu": 0.5, "nu": 2.0} | exact),
-        COUNTS: (NegativeBinomial(), {"mu": (y.max() + 1) / 2, "alpha": 1.5}),
+        COUNTS: (NegativeBinomial(), {"mu": mean + 0.5, "alpha": shape}),
         ANGLES: (VonMises(), {"mu": 0.0, "kappa": 1e-6} | exact),
     }.get(law.support)
     return None if broad is None or "trials" in law.givens else WithOutliers(law, *broad)

@@ -196,12 +196,12 @@ class Solver:
     def _partners(self) -> dict[int, tuple[Ints, Floats]]:
         """For each random term, the fixed rows that it can mimic, and by what (level, row)."""
         problem, found = self.problem, {}
-        x = np.vstack([problem.x, np.ones(problem.x.shape[1])])
         for term in (term for term in self.layout.populations if term.group):
             fields = problem.columns[problem.columns[:, 0] == term.predictor]
             ((_, own_x, _, group, _),) = fields[fields[:, 2] == term.rows.start]
             level = np.repeat(problem.levels[group], np.diff(problem.segments))
-            rows, loadings = [], []
+            x = np.vstack([problem.x, np.ones(len(level))])[:, level >= 0]
+            level, rows, loadings = level[level >= 0], [], []
             for _, other_x, row, other_group, own in fields:
                 if row >= 0 and other_group < 0 and own >= term.own and self.layout.fixed_rows[row]:
                     sums = (np.bincount(level, x[own_x] * x[i]) for i in (other_x, own_x))

@@ -41,7 +41,7 @@ class Account:
     def scores(self, n_orders: int) -> Floats:
         """Return the score of each order, less the cost of the adjustments."""
         if self.given_scores is not None:
-            return self.given_scores
+            return self.given_scores[:n_orders]
         orders = range(1, n_orders + 1)
         return (
             np.array([self.fits[k].scores[0] if k in self.fits else -np.inf for k in orders])
@@ -122,7 +122,9 @@ def _screened(parent: Account, names: Sequence[str], fitted: Hmm) -> Iterator[Ac
             for order in range(parent.order, min(parent.fits) - 1, -1):
                 start = child.merger.starting_from(parent.weights(order)[None])
                 child.offer(child.merger.refine(*start, _SCREEN)[0])
-            _start_from_residuals(child, _SCREEN, _RESIDUAL_VIEWS[1:2], parent.order)
+            if (child.scores(parent.order) > parent.scores(parent.order)).any():
+                _start_from_residuals(child, _SCREEN, _RESIDUAL_VIEWS[1:2], parent.order)
+                _merge_down(child, parent.order, _SCREEN)
             yield child
 
 
@@ -140,12 +142,16 @@ def _start_from_residuals(account: Account, effort: Effort, views: Sequence[int]
             account.offer(merger.refine(*start, effort)[0])
 
 
+def _merge_down(account: Account, order: int, effort: Effort) -> None:
+    parameters = account.fits[order].parameters
+    for fits in account.merger.descend(parameters, account.merger.expect(parameters), effort):
+        account.offer(fits)
+
+
 def _search_fully(account: Account) -> None:
     merger, top = account.merger, min(account.order + 1, account.merger.hmm.n_states)
     _start_from_residuals(account, QUICK, _RESIDUAL_VIEWS, top)
-    parameters = account.fits[min(account.order + 1, max(account.fits))].parameters
-    for fits in merger.descend(parameters, merger.expect(parameters)):
-        account.offer(fits)
+    _merge_down(account, min(account.order + 1, max(account.fits)), QUICK)
     for order in np.argsort(-account.scores(max(account.fits)))[:3] + 1:
         if order in account.fits:
             account.offer(merger.polish(account.fits[order], _FINISH))

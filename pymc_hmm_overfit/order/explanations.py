@@ -68,16 +68,15 @@ def _with_free_chain(options: Options) -> Options:
 
 def _autocorrelation(now: Situation) -> Iterator[Change]:
     options = now.options
-    if options.autoregression < _MOST_LAGS and _channels(now):
-        is_new = not options.autoregression
-        more = replace(
-            options,
-            autoregression=options.autoregression + 1,
-            shared=options.shared + ["phi"] * is_new,
-            scores_openings=options.scores_openings or is_new,
-        )
-        if more.scores_openings:  # or it would score fewer steps, and could not be compared
-            yield Change(more, "autocorrelation within states" if is_new else "a second lag")
+    if not _channels(now) or options.autoregression >= _MOST_LAGS:
+        return
+    if not options.autoregression:
+        own = replace(options, autoregression=1, scores_openings=True)
+        yield Change(replace(own, shared=[*own.shared, "phi"]), "autocorrelation within states")
+        if now.weights.shape[1] > 1:
+            yield Change(own, "autocorrelation that differs between states")
+    elif options.scores_openings:  # or another lag would score fewer steps, and not compare
+        yield Change(replace(options, autoregression=options.autoregression + 1), "a second lag")
 
 
 def _trend(now: Situation) -> Iterator[Change]:

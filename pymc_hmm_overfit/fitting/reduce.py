@@ -105,5 +105,16 @@ def refit(
     )
     found = answer.dataset().drop_dims(["chain", "draw"]).rename(probability="order_probability")
     constant = result["constant_data"].to_dataset().assign(found)
-    result["constant_data"] = constant.assign_attrs(adjustments="; ".join(account.texts))
+    result["constant_data"] = constant.assign_attrs(
+        found.attrs, adjustments="; ".join(account.texts)
+    )
     return result
+
+
+def recorded_order(idata: xr.DataTree) -> xr.Dataset | None:
+    """Return the order posterior that a result of ``reduce`` carries, with its attributes."""
+    constant = idata.children.get("constant_data", xr.DataTree()).to_dataset()
+    if "order_probability" not in constant:
+        return None
+    names = [name for name in ("order_probability", "unadjusted") if name in constant]
+    return constant[names].rename(order_probability="probability")

@@ -15,6 +15,7 @@ from pymc_hmm_overfit.order.adjusting import Account, adjusted_accounts, plain_a
 from pymc_hmm_overfit.order.explanations import EXPLANATIONS
 from pymc_hmm_overfit.order.score import probabilities
 from pymc_hmm_overfit.order.search import Search, search_orders
+from pymc_hmm_overfit.order.words import in_words
 from pymc_hmm_overfit.parts.options import Options
 from pymc_hmm_overfit.validation import check_choice
 
@@ -101,7 +102,8 @@ class Answer:
                 "adjustment_probability": labelled(called_for, {"adjustment": list(EXPLANATIONS)}),
                 "n_states": labelled(1 + search.paths.argmax(axis=-1), merged),
             },
-            attrs={"adjustments": "; ".join(self.account_of(self.order).texts)},
+            attrs={"adjustments": "; ".join(self.account_of(self.order).texts)}
+            | in_words(self, dict(zip(EXPLANATIONS, map(float, called_for), strict=True))),
         )
 
 

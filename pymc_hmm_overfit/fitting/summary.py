@@ -1,14 +1,12 @@
 """A fit in the form that a person wants to read."""
 
-import html
-import textwrap
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from arviz_base import rcParams
 
 from pymc_hmm_overfit.analysis.convergence import (
     convergence_table,
@@ -16,119 +14,97 @@ from pymc_hmm_overfit.analysis.convergence import (
     recorded_problems,
     statistics_of,
 )
-from pymc_hmm_overfit.analysis.states import mean_dwell
-from pymc_hmm_overfit.arrays import Floats
+from pymc_hmm_overfit.analysis.tables import parameter_tables
 from pymc_hmm_overfit.draws.posterior import Posterior
 from pymc_hmm_overfit.draws.reading import read_draws
-from pymc_hmm_overfit.fitting.reduce import refit
+from pymc_hmm_overfit.fitting.printing import Summary
+from pymc_hmm_overfit.fitting.reduce import recorded_order, refit
 from pymc_hmm_overfit.fitting.sampling import read_settings
 from pymc_hmm_overfit.labels.alignment import aligned
 from pymc_hmm_overfit.order.answer import Answer, crowding, read_adjust
+from pymc_hmm_overfit.order.score import probabilities
+from pymc_hmm_overfit.order.search import search_orders
+from pymc_hmm_overfit.order.words import counted, sentences
 
-_SIMULATED_DRAWS, _SIMULATED_VALUES = 200, 1000
+_SHORT_RUN = 250
 _SURE = 0.8
+_REPEATS = 5
+"""Counts of unknown law can be learnt if each value is seen this often, on average."""
 
 
-@dataclass(frozen=True, repr=False)
-class Summary:
-    """The answer of :func:`summary`. Print it, or read its tables.
+def _freer_emission(draws: Posterior) -> str:
+    """Return what to try in place of the emission, in the terms of the route that was taken."""
+    y, is_count = draws.data.values[draws.data.observed, 0], draws.emission.discrete[0]
+    if draws.event_coords or draws.emission.varies or draws.emission.circular[0]:
+        return "a heavier-tailed or more skewed emission"
+    name = "discrete" if is_count and len(y) >= _REPEATS * len(np.unique(y)) else "mixture"
+    return f'emission="{name}"' if draws.options else f"`{name}_emission` in your model"
 
-    Attributes
-    ----------
-    title : str
-    order : pandas.Series or None
-        The probability of each number of states, if that was in question.
-    states : pandas.DataFrame
-        Indexed by state and quantity, with the posterior median and a credible interval.
-    transition : pandas.DataFrame
-        The posterior mean matrix, averaged over time if it changes.
-    convergence : pandas.DataFrame
-        R-hat and bulk effective sample size of quantities that need no labels.
-    notes : list of str
-        Anything that calls for action.
-    """
 
-    title: str
-    order: pd.Series | None
-    states: pd.DataFrame
-    transition: pd.DataFrame
-    convergence: pd.DataFrame
-    notes: list[str]
-
-    def _sections(self) -> dict[str, pd.DataFrame]:
-        cells = self.states.apply(lambda row: _with_interval(*row), axis=1)
-        quantities = self.states.index.get_level_values("quantity").unique()
-        sections = {
-            f"States: median ({self.states.attrs['ci_prob']:.0%} interval)": cells.unstack("state")
-            .loc[quantities, self.transition.index.rename("state")]
-            .rename_axis(None),
-            "Transitions": self.transition.map("{:.3f}".format),
-            "Convergence": self.convergence.round({"r_hat": 3}).astype({"ess_bulk": int}),
-        }
-        if self.order is None:
-            return sections
-        return {"Number of states": self.order.to_frame().T.map("{:.3f}".format)} | sections
-
-    def __repr__(self) -> str:
-        tables = [
-            f"{name}\n{table.to_string(line_width=100)}" for name, table in self._sections().items()
-        ]
-        return "\n\n".join(
-            [self.title, *tables, *(textwrap.fill(note, 100) for note in self.notes)]
+def _regime_note(draws: Posterior, order: int) -> Iterator[str]:
+    """Say so if some of the states only make up for the shape of the noise."""
+    emission, n_channels = draws.emission, draws.data.values.shape[1]
+    has_no_shape = all(draws.categories(column) is not None for column in range(n_channels))
+    if emission.flexible or emission.memory or has_no_shape or order == 1:
+        return
+    try:
+        fewer = probabilities(search_orders(draws, regimes=True).scores)[: order - 1]
+    except ValueError:  # a chain with structure has no version with fewer states
+        return
+    if fewer.sum() >= _SURE:
+        yield (
+            f"There are {order} states but only {counted(int(fewer.argmax()) + 1, 'regime')}: the "
+            "others have no dynamics of their own. If they just mimic the shape of the noise, try "
+            f"{_freer_emission(draws)}."
         )
 
-    def _repr_html_(self) -> str:
-        tables = [f"<h5>{name}</h5>{table.to_html()}" for name, table in self._sections().items()]
-        notes = [f"<p><strong>{html.escape(note)}</strong></p>" for note in self.notes]
-        return "".join([f"<h4>{html.escape(self.title)}</h4>", *tables, *notes])
+
+def _captions(draws: Posterior) -> dict[str, str]:
+    captions, options = {}, draws.options
+    if draws.hmm.moves.varies:
+        captions["transition"] = (
+            "The matrix changes with the covariates. This is its average over the data, as used "
+            "for the shares of time and the dwell times; `effects` gives it at each value."
+        )
+    if draws.hmm.stays.n_phases > 1:
+        captions["transition"] = captions.get("transition", "") + (
+            " Stays are not geometric: this is the Markov chain with the same mean stays."
+        )
+    if options and any(not f.startswith(("transition", "initial")) for f in options.formula):
+        captions["states"] = (
+            "Parameters that follow a formula are at the covariates' means. Coefficients are per "
+            "unit of their covariate, on the log scale of a positive parameter and the logit scale "
+            "of a probability."
+        )
+    if options and draws.hmm.moves.varies:
+        captions["coefficients"] = "Those of a move are log odds against staying, per unit."
+    return {key: text.strip() for key, text in captions.items()}
 
 
-def _with_interval(median: float, lower: float, upper: float) -> str:
-    """Show as many digits as the interval's width can support."""
-    width, size = upper - lower, max(abs(lower), abs(upper))
-    if not 0 < width < np.inf:
-        return f"{median:.4g}"
-    decimals = 1 - int(np.floor(np.log10(min(width, abs(median) or width))))
-    decimals = min(decimals, 2 - int(np.floor(np.log10(width))))
-    style = f".{max(decimals, 0)}f" if 1e-4 < size < 1e12 else ".3g"
-    return f"{median:{style}} ({lower:{style}}, {upper:{style}})"
-
-
-def _emission_quantities(draws: Posterior) -> dict[str, Floats]:
-    """Return numbers (draw, state) that describe what each state emits."""
-    found = {}
-    for name, (dims, values) in draws.shown().items():
-        if dims[:1] == ("state",):
-            for index in np.ndindex(values.shape[2:]):
-                found[f"{name}{list(index) or ''}"] = values[:, :, *index]
-    return found
-
-
-def _state_table(draws: Posterior) -> pd.DataFrame:
-    quantities = _emission_quantities(draws)
-    quantities |= {
-        "share of time": draws.occupancy,
-        "dwell time": mean_dwell(draws.typical_matrices),
-    }
-    ci_prob = rcParams["stats.ci_prob"]
-    shares = [0.5, (1 - ci_prob) / 2, (1 + ci_prob) / 2]
-    rows = [np.quantile(x, shares, axis=0, method="nearest").T for x in quantities.values()]
-    index = pd.MultiIndex.from_product(
-        [draws.state_coords["state"], quantities], names=["state", "quantity"]
+def _title(draws: Posterior) -> str:
+    data, family = draws.data, draws.options and draws.options.emission
+    kind = f"{family if isinstance(family, str) else ' and '.join(dict.fromkeys(family or ()))} "
+    return (
+        f"{counted(draws.n_states, f'{kind}state'.lstrip())}; {data.observed.sum():,} observations"
+        + f" in {len(data.lengths):,} sequences" * (len(data.lengths) > 1)
     )
-    table = pd.DataFrame(np.stack(rows, axis=1).reshape(-1, 3), index, ["median", "lower", "upper"])
-    table.attrs["ci_prob"] = ci_prob
-    return table
+
+
+def _short_reduction(answer: Answer) -> xr.DataTree:
+    n_chains, n_draws = answer.draws.sample_shape
+    length = min(_SHORT_RUN, max(n_draws, 50))
+    settings = read_settings("auto", 2 * length, length, 1, min(n_chains, 4), None, False)
+    return refit(answer, answer.order, None, "auto", settings, 0)
 
 
 def summary(
     idata: xr.DataTree, *, model: pm.Model | None = None, var_name: str | None = None
 ) -> Summary:
-    """Return the order, the states, their dwell times and the convergence of a fit.
+    """Return the order, the states, the coefficients and the convergence of a fit.
 
-    After ``fit(max_states=...)``, the states shown are those of :func:`reduce` at the most
-    probable order. For a user's model they are all the fitted states, with their labels aligned.
-    The arguments are those of :func:`order_posterior`.
+    After ``fit(max_states=...)``, the states shown are those of a short run of :func:`reduce` at
+    the most probable order, with its adjustments. For a user's model they are all the fitted
+    states, with their labels aligned. The arguments are those of :func:`order_posterior`.
 
     Returns
     -------
@@ -141,33 +117,37 @@ def summary(
     2
     """
     shown = draws = read_draws(idata, model, var_name)
-    stats, options, order = statistics_of(idata), draws.options, None
+    stats, options, answer = statistics_of(idata), draws.options, None
     convergence = convergence_table(draws, stats)
-    notes = problems_in(draws, convergence, stats)
-    if options and "order_probability" in idata["constant_data"]:
-        order = idata["constant_data"]["order_probability"].to_series().rename("probability")
-    elif options and options.overfitted:
-        answer = Answer.of(draws, stats, False, read_adjust("auto"))
-        probability = answer.dataset()["probability"]
-        order = probability.to_series()
-        notes += filter(None, [crowding(probability)])
-        settings = read_settings("auto", 500, 250, None, 4, None, False)
-        reduced = refit(answer, answer.order, None, "auto", settings, 0)
-        shown = read_draws(reduced)
-        if recorded_problems(reduced):
-            notes.append(
-                "The states shown come from a short run that has not settled: use `reduce`."
-            )
-    shown, series = aligned(shown), draws.data
-    title = (
-        f"{shown.n_states} "
-        f"state{'s' * (shown.n_states > 1)}; {series.observed.sum():,} observations"
-        + (f" in {len(series.lengths):,} sequences" if len(series.lengths) > 1 else "")
-    )
-    names = shown.state_coords["state"]
+    notes, found = problems_in(draws, convergence, stats), recorded_order(idata)
+    if found is None and (options is None or options.overfitted):
+        try:
+            answer = Answer.of(draws, stats, False, read_adjust("auto"))
+        except ValueError as refusal:
+            notes.append(f"The number of states was taken as given. {refusal}")
+    if answer:
+        found = answer.dataset()
+    if answer and options:
+        notes += filter(None, [crowding(answer.dataset()["probability"])])
+        if options.transition_prior.exchangeable:
+            shown = read_draws(idata := _short_reduction(answer))
+            if recorded_problems(idata):
+                notes.append(
+                    "The states shown come from a short run that has not settled: use `reduce`."
+                )
+    order, words = None, dict[str, Any]()
+    if found is not None:
+        order = found["probability"].to_series()
+        words["findings"], words["call"] = sentences(order, found.attrs)
+        if order.idxmax() != shown.n_states:
+            words["findings"].append(f"The tables show the {counted(shown.n_states)} of this fit.")
+    notes += _regime_note(shown, min(answer.order, shown.n_states) if answer else shown.n_states)
+
+    shown = aligned(shown)
+    states, coefficients = parameter_tables(shown, idata["posterior"].indexes)
+    names = pd.Index(shown.state_coords["state"])
     transition = pd.DataFrame(
-        shown.typical_matrices.mean(axis=0),
-        pd.Index(names, name="from"),
-        pd.Index(names, name="to"),
+        shown.typical_matrices.mean(axis=0), names.rename("from"), names.rename("to")
     )
-    return Summary(title, order, _state_table(shown), transition, convergence, notes)
+    tables = order, states, transition, convergence
+    return Summary(_title(shown), *tables, notes, coefficients, captions=_captions(shown), **words)

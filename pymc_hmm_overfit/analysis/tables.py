@@ -1,0 +1,79 @@
+"""The parameters of a fit by name, as tables of medians and intervals."""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymc_hmm_overfit.analysis.intervals import interval, read_ci_prob
+from pymc_hmm_overfit.analysis.states import mean_dwell
+from pymc_hmm_overfit.arrays import Floats
+from pymc_hmm_overfit.draws.posterior import Posterior
+
+_SIMULATED_DRAWS, _SIMULATED_VALUES = 200, 1000
+_POINTS = (10, 50, 90)
+_COLUMNS = ["median", "lower", "upper"]
+
+
+def _entries(
+    name: str, dims: tuple[str, ...], values: Any, labels: Mapping[Any, Any]
+) -> Iterator[tuple[str, Floats]]:
+    """Yield each entry along the last ``dims`` of ``values``, named as in ``cov[a, b]``."""
+    sizes = values.shape[values.ndim - len(dims) :]
+    axes = [np.asarray(labels.get(dim, range(size))) for dim, size in zip(dims, sizes, strict=True)]
+    symmetric = len(dims) == 2 and np.array_equal(values, values.swapaxes(-1, -2))
+    is_move = dims[:2] == ("state", "next_state")
+    for index in product(*map(range, sizes)):
+        own, where = values[..., *index], [str(x[i]) for x, i in zip(axes, index, strict=True)]
+        if is_move:
+            where[:2] = [" -> ".join(where[:2])]
+        if own.any() if is_move else not (symmetric and index[0] > index[1]):
+            yield name + f"[{', '.join(where)}]" * bool(where), own
+
+
+def _simulated_points(draws: Posterior) -> dict[str, Floats]:
+    """Return quantiles (draw, state) of each channel that holds magnitudes."""
+    which = draws.spread(_SIMULATED_DRAWS)
+    try:
+        values = draws.sample(np.random.default_rng(0), which, _SIMULATED_VALUES)
+    except NotImplementedError:  # a CustomDist may have only a density
+        return {}
+    quantiles, found = np.quantile(values, np.divide(_POINTS, 100), axis=1), {}
+    for column, channel in enumerate(draws.event_coords.get("channel", [None])):
+        if draws.categories(column) is None and not draws.emission.circular[column]:
+            for share, quantile in zip(_POINTS, quantiles[..., column], strict=True):
+                found[f"{share}% point" + f"[{channel}]" * (channel is not None)] = quantile
+    return found
+
+
+def parameter_tables(
+    draws: Posterior, labels: Mapping[Any, Any]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return what each state has to itself, by state and quantity, and all other parameters.
+
+    The draws are aligned, and ``labels`` are those of the dimensions of their variables.
+    """
+    names, own, others = draws.state_coords["state"], dict[str, Floats](), dict[str, Floats]()
+    labels = {**labels, "state": names, "next_state": names}
+    for name, (dims, values) in draws.shown().items():
+        if dims[:1] == ("state",) and dims[1:2] != ("next_state",):
+            own.update(_entries(name, dims[1:], values, labels))
+        else:
+            others.update(_entries(name, dims, values, labels))
+    if (draws.emission.flexible or not own) and not draws.emission.varies:
+        own |= _simulated_points(draws)
+    angles = bool(draws.emission.circular.any())
+    rows = [interval(values, angles=angles) for values in own.values()]
+    rows += map(interval, (draws.occupancy, mean_dwell(draws.typical_matrices)))
+    index = pd.MultiIndex.from_product(
+        [names, [*own, "share of time", "dwell time"]], names=["state", "quantity"]
+    )
+    tables = (
+        pd.DataFrame(np.transpose(rows, (2, 0, 1)).reshape(-1, 3), index, _COLUMNS),
+        pd.DataFrame([interval(x, angles=angles) for x in others.values()], [*others], _COLUMNS),
+    )
+    for table in tables:
+        table.attrs["ci_prob"] = read_ci_prob(None)
+    return tables

@@ -24,18 +24,21 @@ from pymc_hmm_overfit.fitting.pieces import (
     mixture_emission,
     translated_emission,
 )
+from pymc_hmm_overfit.fitting.printing import Summary
 from pymc_hmm_overfit.fitting.reduce import reduce
 from pymc_hmm_overfit.fitting.study import simulation_study
-from pymc_hmm_overfit.fitting.summary import Summary, summary
+from pymc_hmm_overfit.fitting.summary import summary
 from pymc_hmm_overfit.labels.relabel import relabel
 from pymc_hmm_overfit.ops.stationary import stationary_distribution
 from pymc_hmm_overfit.order.posterior import TooFewStatesWarning, order_posterior
+from pymc_hmm_overfit.plots.dwell import plot_dwell
 from pymc_hmm_overfit.plots.emissions import plot_emissions
 from pymc_hmm_overfit.plots.forecast import plot_forecast
 from pymc_hmm_overfit.plots.order import plot_order
 from pymc_hmm_overfit.plots.residuals import plot_residuals
 from pymc_hmm_overfit.plots.risk import plot_risk
 from pymc_hmm_overfit.plots.states import plot_states
+from pymc_hmm_overfit.plots.track import plot_track
 from pymc_hmm_overfit.plots.transition import plot_transition
 from pymc_hmm_overfit.priors.simplex import ExponentialSimplex, TruncatedDirichlet
 from pymc_hmm_overfit.priors.transition import consistent_concentration, sticky_concentration
@@ -70,12 +73,14 @@ __all__ = [
     "mixture_emission",
     "model_of",
     "order_posterior",
+    "plot_dwell",
     "plot_emissions",
     "plot_forecast",
     "plot_order",
     "plot_residuals",
     "plot_risk",
     "plot_states",
+    "plot_track",
     "plot_transition",
     "pseudo_residuals",
     "reduce",

@@ -1,1 +1,1 @@
-"""One picture a file. Every number shown comes from ``posterior``."""
+"""One picture a file. Every number shown comes from ``analysis``, ``order`` or ``theory``."""

@@ -50,7 +50,9 @@ def plot_risk(
         canvas.draw.line(across, [median, median], panel, color="black")
     rows = table.index.to_frame().to_dict("records")
     canvas.ticks(
-        panel, ["\n".join(f"{dim} = {value}" for dim, value in row.items()) for row in rows]
+        panel,
+        ["\n".join(f"{dim} = {value}" for dim, value in row.items()) for row in rows],
+        room=np.inf,
     )
     canvas.label(panel, y="posterior L1 risk")
     return canvas.collection

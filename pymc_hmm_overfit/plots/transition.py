@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pymc as pm
 import xarray as xr
-from arviz_base import rcParams
 
-from pymc_hmm_overfit.draws.reading import read_draws
-from pymc_hmm_overfit.labels.alignment import aligned
+from pymc_hmm_overfit.analysis.intervals import interval, read_ci_prob
+from pymc_hmm_overfit.fitting.printing import probability_text
+from pymc_hmm_overfit.labels.alignment import read_aligned
 from pymc_hmm_overfit.plots.canvas import Canvas, state_colour
 
 if TYPE_CHECKING:
@@ -28,10 +28,9 @@ def plot_transition(
     Up to eight states, each cell also gives its credible interval. The arguments are those of
     :func:`plot_order`.
     """
-    draws = aligned(read_draws(idata, model, var_name))
+    draws = read_aligned(idata, model, var_name)
     matrices, names = draws.typical_matrices, draws.state_coords["state"]
-    n_states, tail = matrices.shape[1], (1 - rcParams["stats.ci_prob"]) / 2
-    mean, (lower, upper) = matrices.mean(axis=0), np.quantile(matrices, [tail, 1 - tail], axis=0)
+    n_states, mean, ends = draws.n_states, matrices.mean(axis=0), interval(matrices)[1:]
     side = float(np.clip(1.5 + 0.95 * n_states, 4, 9))
     canvas = Canvas(["transition"], (side, side * 0.85), backend, figure_kwargs)
     (panel,) = canvas.panels
@@ -42,9 +41,13 @@ def plot_transition(
             across, top - 0.96, top, panel, color=state_colour(j), alpha=shade
         )
         if n_states <= 8:
-            canvas.draw.text(j, 0.1 - i, f"{mean[i, j]:.3f}", panel, size=11)
-            canvas.draw.text(j, -0.15 - i, f"{lower[i, j]:.3f} to {upper[i, j]:.3f}", panel, size=7)
+            canvas.draw.text(j, 0.1 - i, probability_text(float(mean[i, j])), panel, size=11)
+            canvas.draw.text(
+                j, -0.15 - i, " to ".join(map(probability_text, ends[:, i, j])), panel, size=7
+            )
     canvas.ticks(panel, names)
     canvas.ticks(panel, names, "y", at=-np.arange(n_states))
-    canvas.label(panel, "next state", "state")
+    title = "mean" + f" and {read_ci_prob(None):.0%} interval" * (n_states <= 8)
+    title += ",\naveraged over the covariates" * draws.hmm.moves.varies
+    canvas.label(panel, "next state", "state", title)
     return canvas.collection

@@ -12,6 +12,8 @@ from pymc_hmm_overfit.kernels.random import normal, uniform
 
 _FULL_STEPS = 0.75
 """The share of proposals that take the whole step. Shorter ones get out of the tails."""
+_LONGEST_STEP = 3.0
+"""In widths of the prior, so that no step lands where a density is all rounding error."""
 
 
 class Shape(NamedTuple):
@@ -130,6 +132,11 @@ def _expand(
         _factor(roots[block], floor)
         _solve(roots[block], steps[block], False)
         _solve(roots[block], steps[block], True)
+        reach = _LONGEST_STEP
+        for at in range(len(floor)):
+            reach = max(reach, abs(steps[block, at]) * np.sqrt(floor[at]))
+        for at in range(len(floor)):
+            steps[block, at] *= _LONGEST_STEP / reach
     return _Local(values, steps, roots)
 
 

@@ -16,6 +16,7 @@ from pymc_hmm_overfit.kernels import conjugate
 from pymc_hmm_overfit.parts.emission import Emission, Refit, Variables
 
 _MOST_INDICATORS = 8
+_STRENGTHS = 2.0 ** np.array([-2, -1, 0, 1, 2, 3, 5, 10])
 
 
 def dirichlet_log_evidence(counts: Floats, concentration: Floats) -> Any:
@@ -91,10 +92,13 @@ class Categorical(Emission):
         return conjugate.update_cells(streams, self.concentration, theta, self._cells, weights)
 
     def refit(self, theta: Floats, weights: Floats) -> Refit:
+        """Average the evidence over the prior's strength, which spare states would else make up."""
         counts = conjugate.cell_counts(self.y, weights, len(self.concentration)).mT
-        p = counts + self.concentration / 2
+        priors = _STRENGTHS[:, None, None] * self.concentration
+        by_prior = dirichlet_log_evidence(counts[:, None], priors)
+        p = counts + priors[by_prior.argmax(axis=1)] / 2
         p /= p.sum(axis=2, keepdims=True)
-        evidence = dirichlet_log_evidence(counts, self.concentration)
+        evidence = np.logaddexp.reduce(by_prior, axis=1) - np.log(len(priors))
         return Refit(p.mT, evidence - xlogy(counts, p).sum(axis=(1, 2)))
 
     def cluster_features(self) -> Floats:

@@ -9,17 +9,20 @@ from pymc_hmm_overfit.parts.emission import Refit
 OCCAM_WEIGHT = 2 / 3
 """Occam factors are found as if the path were known, which overstates what a parameter costs."""
 TEMPERATURE = 1.75
-_DISCOUNTED_PARAMETERS = 6
+_DISCOUNTED_PARAMETERS = 9
 """A state gets that discount on this many parameters at most. With more, the path overfits."""
+MORE_THAN_ONE = 1.0
+"""What any second state must gain, so that a short run of luck does not make one."""
 
 
 def log_occam(emission: Refit, n_parameters: float, *chain: Refit) -> Floats:
     """Return what a fit's score lacks of its log-likelihood."""
     weight = 1 - (1 - OCCAM_WEIGHT) * min(1.0, _DISCOUNTED_PARAMETERS / max(n_parameters, 1))
     total = weight * emission.by_state + emission.common
+    total = total - MORE_THAN_ONE * (emission.theta.shape[2] > 1)
     return total + sum(OCCAM_WEIGHT * part.by_state + part.common for part in chain)
 
 
 def probabilities(scores: Floats, axis: int | None = -1) -> Floats:
-    """Turn scores into probabilities, under a uniform prior."""
+    """Turn scores into probabilities, in which the prior is already counted."""
     return softmax(scores / TEMPERATURE, axis=axis)

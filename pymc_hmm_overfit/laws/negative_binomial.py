@@ -26,6 +26,7 @@ class NegativeBinomial(Law):
         return Poisson().default_priors(y) | {"alpha": shape}
 
     def log_density(self, y: Any, mu: Any, alpha: Any) -> Any:
+        alpha = np.minimum(alpha, 1e10)  # Poisson by then, and beyond it rounding takes over
         ways = gammaln(y + alpha) - gammaln(alpha) - gammaln(y + 1)
         return ways + xlogy(y, mu / alpha) - (y + alpha) * np.log1p(mu / alpha)
 

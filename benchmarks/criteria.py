@@ -28,7 +28,9 @@ def information_criteria(search):
         joint = hmm.passes(parameters, np.where(on_path, tables, -np.inf)).log_likelihoods()[0]
         penalty = _n_parameters(hmm, parameters) * np.log(hmm.data.observed.sum()) / 2
         scores[order] = value - penalty, joint - penalty
-    return {name: max(scores, key=lambda k, i=i: scores[k][i]) for i, name in enumerate(["bic", "icl"])}
+    return {
+        name: max(scores, key=lambda k, i=i: scores[k][i]) for i, name in enumerate(["bic", "icl"])
+    }
 
 
 def answers(y, adjust="auto", random_seed=1, **options):

@@ -30,7 +30,10 @@ def size(rng, low, high):
 def table(y, n_individuals=1):
     columns = y if isinstance(y, dict) else {"y": y}
     n_steps = len(next(iter(columns.values()))) // n_individuals
-    layout = {"id": np.arange(n_individuals).repeat(n_steps), "t": np.tile(range(n_steps), n_individuals)}
+    layout = {
+        "id": np.arange(n_individuals).repeat(n_steps),
+        "t": np.tile(range(n_steps), n_individuals),
+    }
     return pd.DataFrame(layout | columns)
 
 
@@ -130,17 +133,23 @@ def autocorrelation(rng):
 
 def season(rng):
     order, levels = _levels(rng)
-    return Case(table(levels + _season(rng, len(levels)) + _noise(rng, len(levels))), "normal", order)
+    return Case(
+        table(levels + _season(rng, len(levels)) + _noise(rng, len(levels))), "normal", order
+    )
 
 
 def trend(rng):
     order, levels = _levels(rng)
-    return Case(table(levels + _trend(rng, len(levels)) + _noise(rng, len(levels))), "normal", order)
+    return Case(
+        table(levels + _trend(rng, len(levels)) + _noise(rng, len(levels))), "normal", order
+    )
 
 
 def counts(rng):
     order, n_steps = int(rng.integers(1, 4)), size(rng, 300, 2000)
-    means = (rng.uniform(1, 4) * np.cumprod(rng.uniform(3, 4.5, order)) / 3)[persistent_states(rng, order, n_steps)]
+    means = (rng.uniform(1, 4) * np.cumprod(rng.uniform(3, 4.5, order)) / 3)[
+        persistent_states(rng, order, n_steps)
+    ]
     shape = rng.uniform(4, 10)
     factor = [
         rng.gamma(shape, 1 / shape, n_steps),
@@ -153,7 +162,9 @@ def counts(rng):
 
 def angles(rng):
     order, n_steps = int(rng.integers(1, 4)), size(rng, 400, 2000)
-    means = (rng.uniform(0, 7) + 2 * np.pi * np.arange(order) / order)[persistent_states(rng, order, n_steps)]
+    means = (rng.uniform(0, 7) + 2 * np.pi * np.arange(order) / order)[
+        persistent_states(rng, order, n_steps)
+    ]
     noise = [
         rng.uniform(0.15, 0.35) * rng.standard_cauchy(n_steps),
         0.5 * _noise(rng, n_steps, True),

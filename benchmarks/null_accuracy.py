@@ -82,7 +82,9 @@ def by_fit(seed):
     y, emission = NULLS[kind](rng, n_steps), kind.split()[0]
     options = {"draws": 100, "tune": 200, "thin": 1, "chains": 2} if y.size > 5_000 else {}
     options |= {"trials": 20} if emission == "binomial" else {}
-    idata = ph.fit(y, emission=emission, max_states=4, random_seed=1, progressbar=False, cores=1, **options)
+    idata = ph.fit(
+        y, emission=emission, max_states=4, random_seed=1, progressbar=False, cores=1, **options
+    )
     return {"kind": kind, "n": len(y), "size": y.size} | _verdict(ph.order_posterior(idata))
 
 
@@ -101,7 +103,9 @@ def _tied(x):
 
 
 def _heavy(x):
-    return pm.StudentT.dist(4, mu=pm.Normal("mu", 0, 3, shape=4), sigma=pm.LogNormal("sigma", shape=4))
+    return pm.StudentT.dist(
+        4, mu=pm.Normal("mu", 0, 3, shape=4), sigma=pm.LogNormal("sigma", shape=4)
+    )
 
 
 def _families(x):
@@ -151,5 +155,13 @@ def report(rows):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ph.ConvergenceWarning)
-    studies = [("nulls", len(NULLS) * PER_FAMILY, by_fit), ("own_nulls", len(MODELS) * PER_MODEL, by_own_model)]
-    report(pd.concat(collect(name, range(FIRST_SEED, FIRST_SEED + count), run) for name, count, run in studies))
+    studies = [
+        ("nulls", len(NULLS) * PER_FAMILY, by_fit),
+        ("own_nulls", len(MODELS) * PER_MODEL, by_own_model),
+    ]
+    report(
+        pd.concat(
+            collect(name, range(FIRST_SEED, FIRST_SEED + count), run)
+            for name, count, run in studies
+        )
+    )

@@ -3,6 +3,7 @@
 MAX_STATES = 128
 MAX_TABLE_CELLS = 200_000_000
 """Steps times states. Inference holds three to five float64 tables of this size per thread."""
+MAX_EVIDENCE_CELLS = 50_000
 MAX_COMPONENTS = 256
 MAX_CORRELATED_CHANNELS = 100
 MAX_CELLS = 5_000

@@ -22,7 +22,7 @@ from pymc_hmm_overfit.parts.hmm import Hmm
 from pymc_hmm_overfit.parts.options import Options
 from pymc_hmm_overfit.parts.pymc_form import pymc_model
 from pymc_hmm_overfit.samplers.gibbs import Batch, Runner, Samples, Settings
-from pymc_hmm_overfit.samplers.tempering import Ladder
+from pymc_hmm_overfit.samplers.tempering import Ladder, check_can_temper
 from pymc_hmm_overfit.validation import check_choice, check_count
 
 SAMPLERS = ("auto", "gibbs", "nuts", "tempering")
@@ -75,7 +75,8 @@ def sample(
     if sampler == "nuts":
         samples = _by_nuts(hmm, settings, rng, path_of)
     else:
-        kind = _ladder_for(hmm) if sampler == "tempering" else Batch
+        if (kind := Ladder if sampler == "tempering" else Batch) is Ladder:
+            check_can_temper(hmm, 'sampler="tempering"')
         runner = Runner(hmm, settings, rng)
         samples = runner.sample(lambda found: not mixing_problem(table_of(found)), path_of, kind)
     draws, stats = fitted(samples), samples.stats
@@ -87,14 +88,6 @@ def sample(
     idata = draws.to_tree(stats)
     idata["posterior"].attrs["sampler"] = "gibbs" if sampler == "auto" else sampler
     return idata
-
-
-def _ladder_for(hmm: Hmm) -> type[Ladder]:
-    if hmm.emission.flexible:
-        raise ValueError('sampler="tempering" needs a parametric emission. Use "gibbs".')
-    if hmm.emission.imputes and np.isnan(hmm.data.values[hmm.data.observed]).any():
-        raise ValueError('sampler="tempering" cannot take partly missing rows. Use "gibbs".')
-    return Ladder
 
 
 def _by_nuts(hmm: Hmm, settings: Settings, rng: Generator, path_of: Any) -> Samples:

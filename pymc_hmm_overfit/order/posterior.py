@@ -17,9 +17,10 @@ from pymc_hmm_overfit.draws.posterior import Posterior, labelled
 from pymc_hmm_overfit.draws.reading import read_draws
 from pymc_hmm_overfit.order import threshold
 from pymc_hmm_overfit.order.answer import Answer, crowding, read_adjust
+from pymc_hmm_overfit.order.evidence import by_evidence
 from pymc_hmm_overfit.validation import check_choice
 
-METHODS = ("merge", "regimes", "threshold")
+METHODS = ("merge", "regimes", "evidence", "threshold")
 
 
 class TooFewStatesWarning(UserWarning):
@@ -33,6 +34,7 @@ def order_posterior(
     *,
     u: str | float = "risk",
     c: str | float = "sqrt_log_n",
+    random_seed: Any = 0,
     model: pm.Model | None = None,
     var_name: str | None = None,
 ) -> xr.Dataset:
@@ -41,11 +43,12 @@ def order_posterior(
     Parameters
     ----------
     idata : xarray.DataTree
-    method : {"merge", "regimes", "threshold"}
+    method : {"merge", "regimes", "evidence", "threshold"}
         ``"merge"`` joins states in pairs and weighs each order by its evidence. ``"regimes"`` lets
         a joined state emit a mixture of its members, so only states that differ in their dynamics
-        count; it is what ``"merge"`` means for emissions of unknown shape. ``"threshold"`` is the
-        rule of Gassiat and Rousseau, which depends on the data's units and suits two or three
+        count; it is what ``"merge"`` means for emissions of unknown shape. ``"evidence"`` is the
+        exact posterior under the priors of :func:`fit`, with no adjustment and no calibrated
+        constant; it takes far longer. ``"threshold"`` is the rule of Gassiat and Rousseau, which depends on the data's units and suits two or three
         fitted states.
     adjust : "auto", False or list of str
         The other explanations to weigh against more states: ``"autocorrelation"``, ``"trend"``,
@@ -56,6 +59,8 @@ def order_posterior(
         For ``"threshold"``: the posterior L1 risk of the 2-marginal, or the theorem's rate.
     c : {"sqrt_log_n", "sqrt_log_n_over_k"} or float
         For ``"threshold"``: the factor that widens its thresholds.
+    random_seed : int or numpy.random.Generator
+        For ``"evidence"``.
     model : pymc.Model, optional
         The model of the draws, unless it is in context or they come from :func:`fit`.
     var_name : str, optional
@@ -68,7 +73,8 @@ def order_posterior(
         as fitted, and ``adjustment_probability`` (adjustment,) says which explanations the data
         call for. ``n_states`` (chain, draw) is the best unadjusted order on the way down from each
         of the few draws that are merged. ``"threshold"`` gives only the first and the last, for
-        every draw, and its ``order`` starts at 0.
+        every draw, and its ``order`` starts at 0. ``"evidence"`` gives ``probability``, and
+        ``log_evidence`` with its Monte Carlo error ``mcse``.
 
     Warns
     -----
@@ -86,7 +92,7 @@ def order_posterior(
     """
     check_choice("method", method, METHODS)
     draws, stats = read_draws(idata, model, var_name), statistics_of(idata)
-    result = orders_of(draws, stats, method, adjust, u, c)
+    result = orders_of(draws, stats, method, adjust, u, c, random_seed=random_seed)
     if advice := crowding(result["probability"]):
         warnings.warn(advice, TooFewStatesWarning, stacklevel=2)
     if (r_hat := result.attrs.get("r_hat", 1)) > LARGEST_RHAT and not stats.attrs.get(PROBLEMS):
@@ -96,11 +102,18 @@ def order_posterior(
 
 
 def orders_of(
-    draws: Posterior, stats: xr.Dataset, method: str, adjust: Any, *thresholds: str | float
+    draws: Posterior,
+    stats: xr.Dataset,
+    method: str,
+    adjust: Any,
+    *thresholds: str | float,
+    random_seed: Any = 0,
 ) -> xr.Dataset:
     """Do the work of ``order_posterior``."""
     if method == "threshold":
         return _by_threshold(draws, *thresholds).assign_attrs(method=method)
+    if method == "evidence":
+        return by_evidence(draws, np.random.default_rng(random_seed)).assign_attrs(method=method)
     answer = Answer.of(draws, stats, method == "regimes", read_adjust(adjust))
     method = "regimes" if draws.emission.flexible else method
     return answer.dataset().assign_attrs(method=method, r_hat=answer.r_hat)

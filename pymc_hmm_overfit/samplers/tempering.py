@@ -17,24 +17,23 @@ _REJECTION_RATE = 0.35
 _UNSEEN, _HEATING, _COOLING = 0, 1, 2
 
 
-class Ladder(Batch):
-    """One chain, whose draws are those of the coldest of its replicas."""
+def check_can_temper(hmm: Hmm, purpose: str) -> None:
+    """Refuse ``purpose`` for an emission whose updates need whole observations."""
+    if hmm.emission.flexible:
+        raise ValueError(f"{purpose} needs a parametric emission. Leave it at its default.")
+    if hmm.emission.imputes and np.isnan(hmm.data.values[hmm.data.observed]).any():
+        raise ValueError(f"{purpose} cannot take partly missing rows. Leave it at its default.")
+
+
+class Replicas(Batch):
+    """Copies of the parameters, each under its own power of the emission densities."""
+
+    _replicas: Parameters
+    _powers: Floats
 
     def __init__(self, hmm: Hmm, streams: Streams, parameters: Parameters) -> None:
         super().__init__(hmm, streams, parameters)
         self._rng = np.random.default_rng(streams[0, :4])
-        # At the last power all the data count for less than one observation.
-        powers = np.geomspace(1, 0.01 / hmm.data.values.size, _FIRST_RUNGS)
-        self._set_rungs(parameters.take([0] * _FIRST_RUNGS), powers)
-
-    def _set_rungs(self, replicas: Parameters, powers: Floats) -> None:
-        self._replicas, self._powers, self.streams = (
-            replicas,
-            powers,
-            new_streams(self._rng, len(powers)),
-        )
-        self._accepted, self._attempts = np.zeros((2, len(powers) - 1))
-        self._headings, self._n_sweeps, self._round_trips = np.full(len(powers), _UNSEEN), 0, 0
 
     def _scores(self, replicas: Parameters, tables: Floats, powers: Floats) -> Floats:
         return self.hmm.passes(replicas, tables * powers[:, None, None]).log_likelihoods()
@@ -58,6 +57,35 @@ class Ladder(Batch):
             self._replicas.moves[taken], scores[taken] = moves[taken], proposed[taken]
         return scores
 
+    def _move(self) -> tuple[Floats, Floats]:
+        """Move every replica, and return their plain tables and tempered log-likelihoods."""
+        hmm, powers = self.hmm, self._powers[:, None, None]
+        tables = hmm.emission.table(self._replicas.emission) * powers
+        counts = hmm.count(self._replicas, self.streams, tables)
+        tempered = counts._replace(weights=counts.weights * powers)
+        self._replicas = hmm.update(self.streams, self._replicas, tempered)
+        tables = hmm.emission.table(self._replicas.emission)
+        return tables, self._walk_transitions(tables)
+
+
+class Ladder(Replicas):
+    """One chain, whose draws are those of the coldest of its replicas."""
+
+    def __init__(self, hmm: Hmm, streams: Streams, parameters: Parameters) -> None:
+        super().__init__(hmm, streams, parameters)
+        # At the last power all the data count for less than one observation.
+        powers = np.geomspace(1, 0.01 / hmm.data.values.size, _FIRST_RUNGS)
+        self._set_rungs(parameters.take([0] * _FIRST_RUNGS), powers)
+
+    def _set_rungs(self, replicas: Parameters, powers: Floats) -> None:
+        self._replicas, self._powers, self.streams = (
+            replicas,
+            powers,
+            new_streams(self._rng, len(powers)),
+        )
+        self._accepted, self._attempts = np.zeros((2, len(powers) - 1))
+        self._headings, self._n_sweeps, self._round_trips = np.full(len(powers), _UNSEEN), 0, 0
+
     def _swap(self, tables: Floats, scores: Floats) -> None:
         """Offer swaps to the even and the odd pairs in turn, so that replicas keep their direction."""
         rungs = np.arange(len(scores))
@@ -76,14 +104,7 @@ class Ladder(Batch):
         self._headings[-1] = _COOLING if self._headings[-1] != _UNSEEN else _UNSEEN
 
     def sweep(self) -> tuple[Parameters, Floats]:
-        hmm, powers = self.hmm, self._powers[:, None, None]
-        tables = hmm.emission.table(self._replicas.emission) * powers
-        counts = hmm.count(self._replicas, self.streams, tables)
-        self._replicas = hmm.update(
-            self.streams, self._replicas, counts._replace(weights=counts.weights * powers)
-        )
-        tables = hmm.emission.table(self._replicas.emission)
-        scores = self._walk_transitions(tables)
+        tables, scores = self._move()
         self.parameters = self._replicas.take([0])
         self._swap(tables, scores)
         return self.parameters, scores[:1]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
-from scipy.special import logsumexp, ndtri
+from scipy.special import ndtri
 
 from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.data.values import storable
@@ -212,4 +212,4 @@ def score(
         values = joined.log_likelihoods() - draws.log_likelihoods()
     else:
         values = draws.on(data).log_likelihoods()
-    return float(logsumexp(values) - np.log(len(values)))
+    return float(np.logaddexp.reduce(values) - np.log(len(values)))

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from pymc_hmm_overfit.arrays import Bools, Floats, Ints, Streams
 from pymc_hmm_overfit.data.formulas import Design
@@ -163,7 +163,8 @@ class LogitRows(Rows):
         return np.sign(counts @ np.ones(self.n_states) - 1e-7)[None], counts.transpose(1, 2, 0)
 
     def _log_prior(self, stacked: Floats) -> Floats:
-        logs = log_softmax(stacked[:, : self.n_states], axis=1)
+        logits = stacked[:, : self.n_states]
+        logs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
         return (self.prior.concentration.T * logs).sum(axis=(1, 2))
 
     def update(self, streams: Streams, theta: Floats, counts: Floats, firsts: Floats) -> Floats:

@@ -30,3 +30,11 @@ def point_posterior(n_draws=1, **values):
         k: np.broadcast_to(v, (1, n_draws, *np.shape(v))).astype(float) for k, v in values.items()
     }
     return az.from_dict({"posterior": draws})
+
+
+def repeated(idata, n_draws):
+    """The same result with its first draw so many times."""
+    draws = idata.posterior.to_dataset().isel(chain=[0], draw=[0] * n_draws)
+    result = idata.copy()
+    result["posterior"] = draws.assign_coords(draw=np.arange(n_draws))
+    return result

@@ -8,9 +8,10 @@ import pymc as pm
 import xarray as xr
 from scipy.special import ndtri
 
-from pymc_hmm_overfit.arrays import Floats, Ints
+from pymc_hmm_overfit.arrays import Bools, Floats, Ints
+from pymc_hmm_overfit.data.saving import N_TERMS
 from pymc_hmm_overfit.data.values import storable
-from pymc_hmm_overfit.draws.posterior import Posterior
+from pymc_hmm_overfit.draws.posterior import Posterior, flat_values, labelled
 from pymc_hmm_overfit.draws.reading import read_draws
 from pymc_hmm_overfit.kernels.passes import HELD_OUT, PREDICTED
 from pymc_hmm_overfit.laws.priors import wrapped
@@ -33,48 +34,59 @@ def _widest_gap(angles: Floats) -> float:
     return float(wrapped(angles + gaps / 2)[gaps.argmax()]) if len(gaps) else 0.0
 
 
+def _just_below(y: Floats, discrete: Bools) -> Floats:
+    """Return the next lower value wherever a law may have mass, and else the value itself.
+
+    A continuous law has mass only where it is censored or inflated: at an end of the data, which
+    then is a whole number or repeats.
+    """
+    ends = np.array([np.fmin.reduce(y), np.fmax.reduce(y)])[:, None]
+    at_ends = y == ends
+    may_have_mass = (ends == np.rint(ends)) | (at_ends.sum(axis=1, keepdims=True) > 1)
+    least_step = np.spacing(np.maximum(abs(y), 1e-290))
+    return y - np.where(discrete, 1, (at_ends & may_have_mass).any(axis=0) * least_step)
+
+
+def _held_out_weights(draws: Posterior, which: Ints) -> Floats:
+    """Return each history's chance given all other steps, but none if a known state excludes it."""
+    weights = draws.hmm.by_history(draws.passes(which).probabilities(HELD_OUT))
+    return weights * np.exp(draws.hmm.restricted(np.zeros_like(weights)))
+
+
+def _predictive_cdfs(draws: Posterior, kind: str, points: dict[str, Floats]) -> dict[str, Floats]:
+    """Return each step's predictive distribution function at several arrays (step, channel)."""
+
+    def of_draws(which: Ints) -> Floats:
+        if kind == "forecast":
+            weights = draws.hmm.by_history(draws.passes(which).probabilities(PREDICTED))
+        else:
+            weights = _held_out_weights(draws, which)
+            weights /= weights.sum(axis=2, keepdims=True)
+        cdfs = (draws.emission.cdf(draws.parameters.emission[which], x) for x in points.values())
+        return np.stack([np.einsum("dth,dthc->dtc", weights, cdf) for cdf in cdfs], axis=1)
+
+    return dict(zip(points, draws.mean(of_draws, draws.spread(_RESIDUAL_DRAWS)), strict=True))
+
+
 def residuals_of(draws: Posterior, kind: str, random_seed: Any) -> Floats:
     """Do the work of ``pseudo_residuals``, and return (step, channel)."""
     check_choice("kind", kind, ("forecast", "ordinary"))
-    hmm, emission, y = draws.hmm, draws.emission, draws.data.values
-    share = np.random.default_rng(random_seed).random(y.shape)
-    # A continuous law has mass at a value only if it is censored or inflated there.
-    ends = np.array([np.fmin.reduce(y), np.fmax.reduce(y)])
-    at_end = (y == ends[:, None]).any(axis=0) & (
-        (ends == np.rint(ends)).any() or _has_ties(y, ends)
-    )
-    below = y - np.where(emission.discrete, 1, at_end * np.spacing(np.maximum(abs(y), 1e-290)))
-    origins = [
-        _widest_gap(x) if angle else 0.0 for x, angle in zip(y.T, emission.circular, strict=True)
-    ]
-    points = [
-        y,
-        *[below] * bool((below < y).any()),
-        *[0 * y + origins] * bool(emission.circular.any()),
-    ]
+    emission, y = draws.emission, draws.data.values
+    points = {"value": y}
+    if ((below := _just_below(y, emission.discrete)) < y).any():
+        points["below"] = below
+    if emission.circular.any():
+        points["origin"] = np.where(emission.circular, [*map(_widest_gap, y.T)], y)
+    cdfs = _predictive_cdfs(draws, kind, points)
 
-    def places(which: Ints) -> Floats:
-        conditioning = PREDICTED if kind == "forecast" else HELD_OUT
-        weights = hmm.by_history(draws.passes(which).probabilities(conditioning))
-        if (
-            kind == "ordinary" and draws.data.known_states is not None
-        ):  # a step's known state counts
-            weights *= np.exp(hmm.restricted(np.zeros_like(weights)))
-            weights /= weights.sum(axis=2, keepdims=True)
-        cdfs = (emission.cdf(draws.parameters.emission[which], x) for x in points)
-        return np.stack([np.einsum("dth,dthc->dtc", weights, cdf) for cdf in cdfs], axis=1)
-
-    found = draws.mean(places, draws.spread(_RESIDUAL_DRAWS))
-    place = share * found[0] + (1 - share) * found[int((below < y).any())]
-    place = np.where(emission.circular, (found[0] - found[-1]) % 1, place)
+    upper, share = cdfs["value"], np.random.default_rng(random_seed).random(y.shape)
+    place = share * upper + (1 - share) * cdfs.get("below", upper)
+    if "origin" in cdfs:
+        place = np.where(emission.circular, (upper - cdfs["origin"]) % 1, place)
     if (np.isnan(place) & emission.scored).any():
         message = "PyMC has no distribution function for an emission, so its residuals are NaN."
         warnings.warn(message, stacklevel=3)
     return np.where(emission.scored, ndtri(place.clip(_SMALLEST_TAIL, 1 - _SMALLEST_TAIL)), np.nan)
-
-
-def _has_ties(y: Floats, ends: Floats) -> bool:
-    return bool(((y == ends[:, None]).sum(axis=1) > 1).any())
 
 
 def pseudo_residuals(
@@ -109,9 +121,8 @@ def pseudo_residuals(
     xarray.DataArray, shape (time,) or (time, channel)
     """
     draws = _read(idata, model, var_name, data)
-    return draws.per_row(residuals_of(draws, kind, random_seed), draws.event_coords).rename(
-        "residual"
-    )
+    residuals = residuals_of(draws, kind, random_seed)
+    return draws.per_row(residuals, draws.event_coords).rename("residual")
 
 
 def _terms(draws: Posterior, which: Ints, by: str) -> Floats:
@@ -119,9 +130,7 @@ def _terms(draws: Posterior, which: Ints, by: str) -> Floats:
     if by == "sequence":
         return np.add.reduceat(terms, draws.data.bounds[:-1], axis=1)
     if by == "step" and draws.data.known_states is not None:  # its known state is not left out
-        weights = draws.hmm.by_history(draws.passes(which).probabilities(HELD_OUT))
-        possible = np.exp(draws.hmm.restricted(np.zeros_like(weights)))
-        terms -= np.log((weights * possible).sum(axis=2))
+        terms -= np.log(_held_out_weights(draws, which).sum(axis=2))
     return terms
 
 
@@ -153,7 +162,10 @@ def compute_log_likelihood(
     -------
     xarray.DataTree
         The terms have shape (chain, draw, time) without the missing steps, or
-        (chain, draw, sequence). The steps of a batch of series are numbered end to end.
+        (chain, draw, sequence). The steps of a batch of series are numbered end to end. If another
+        variable has other times, the last dimension is prefixed by this one's name. For
+        ``az.loo_pit``, sample the posterior predictive first: in the copy, it and the observations
+        are then cut down to the same steps.
     """
     check_choice("by", by, ("step", "ahead", "sequence"))
     draws = _read(idata, model, var_name, data)
@@ -172,10 +184,46 @@ def compute_log_likelihood(
         terms[which] = _terms(draws, which, by)[:, slice(None) if whole else steps]
 
     draws.visit(fill)
+    groups = {"log_likelihood": draws.per_draw(terms, coords)}
+    if by != "sequence" and data is None:
+        groups |= _beside_terms(idata, draws, steps, coords)
+    return _with_variable(idata, draws.name, groups, *coords)
+
+
+def _group(idata: xr.DataTree, name: str) -> xr.Dataset:
+    return idata.children.get(name, xr.DataTree()).to_dataset()
+
+
+def _beside_terms(
+    idata: xr.DataTree, draws: Posterior, steps: Ints, coords: dict[str, Any]
+) -> dict[str, xr.DataArray]:
+    """Return a scalar series and its predictions at just these steps, as ``az.loo_pit`` needs."""
+    drawn, y = _group(idata, "posterior_predictive").get(draws.name), draws.data.values
+    if drawn is None or draws.event_coords or np.prod(drawn.shape[2:]) != len(y):
+        return {}
+    samples = {dim: drawn[dim].values for dim in ("chain", "draw")}
+    return {
+        "observed_data": labelled(y[steps], coords).assign_attrs({N_TERMS: len(steps)}),
+        "posterior_predictive": labelled(
+            flat_values(drawn).reshape(-1, len(y))[:, steps], samples | coords
+        ),
+    }
+
+
+def _with_variable(
+    idata: xr.DataTree, name: str, groups: dict[str, xr.DataArray], dim: str
+) -> xr.DataTree:
+    """Return a copy with a variable in these groups. It renames a ``dim`` that clashes."""
+    others = {group: _group(idata, group) for group in groups}
+    others = {
+        group: x[[other for other in x.data_vars if other != name]] for group, x in others.items()
+    }
+    labels = groups["log_likelihood"][dim]
+    clashes = any(dim in x.dims and not np.array_equal(x[dim], labels) for x in others.values())
     result = idata.copy()
-    others = idata["log_likelihood"].to_dataset() if "log_likelihood" in idata else xr.Dataset()
-    others = others.drop_vars([draws.name, *coords], errors="ignore")
-    result["log_likelihood"] = others.assign({draws.name: draws.per_draw(terms, coords)})
+    for group, variable in groups.items():
+        own = variable.rename({dim: f"{name}_{dim}"}) if clashes else variable
+        result[group] = others[group].assign({name: own})
     return result
 
 

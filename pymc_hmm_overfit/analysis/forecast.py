@@ -153,6 +153,8 @@ def continue_from(
             "probability": labelled(shares, coords | {"hidden_state": hmm.state_names}),
         }
     )
+    if result["y"].dtype == object:  # a file can hold labels beside numbers only as text
+        result["y"].encoding["dtype"] = result["y"].values.astype(str).dtype
     if (time := draws.data.later_times(sequence, steps)) is None:
         return result
     labels = coordinate(time)

@@ -11,16 +11,18 @@ from pymc_hmm_overfit.data.encoder import Encoder
 from pymc_hmm_overfit.data.grid import Grid
 from pymc_hmm_overfit.data.labels import pack, unpack
 from pymc_hmm_overfit.data.record import Data
-from pymc_hmm_overfit.data.steps import spread
 from pymc_hmm_overfit.data.values import storable
 
+N_TERMS = "n_terms"
+"""The attribute of observations that were cut down to the steps with a term of the likelihood."""
 _SUBSET = "Only `chain` and `draw` can be subset in a result of `fit`."
 
 
 def to_groups(data: Data, whole: bool) -> tuple[xr.Dataset, xr.Dataset, dict[str, Any]]:
     """Return ``observed_data``, ``constant_data``, and the settings as JSON would hold them.
 
-    With ``whole``, complete observations are stored as integers.
+    With ``whole``, complete observations are stored as integers. The values are also kept among
+    the constants, since PyMC's predictive sampling writes its own ``observed_data``.
     """
     encoder, y = data.encoder, data.values[data.rows]
     y = y.astype(np.int64) if whole and not np.isnan(y).any() else y
@@ -33,6 +35,7 @@ def to_groups(data: Data, whole: bool) -> tuple[xr.Dataset, xr.Dataset, dict[str
 
     labels, time = pack(data.time)
     arrays: dict[str, Any] = {"lengths": ("sequence", data.lengths)}
+    arrays["grid_value"] = ("grid_step", "grid_channel"), data.values
     settings: dict[str, Any] = {"time": time, "encoder": _encoder_settings(encoder), "levels": {}}
     if labels.size:
         arrays["row_label"] = ("row", labels)
@@ -54,18 +57,15 @@ def to_groups(data: Data, whole: bool) -> tuple[xr.Dataset, xr.Dataset, dict[str
 
 def from_groups(observed_data: Any, constant_data: Any, settings: dict[str, Any]) -> Data:
     """Return the data that ``to_groups`` was given, from Datasets or the nodes of a DataTree."""
-    observed = observed_data.variables
     stored = {name: variable.values for name, variable in constant_data.variables.items()}
-    encoder, y = _encoder(settings["encoder"]), observed["y"]
+    encoder, values = _encoder(settings["encoder"]), np.array(stored["grid_value"], order="C")
     time = unpack(stored.get("row_label"), settings["time"]).rename("time")
     lengths = stored["lengths"].astype(np.int64)
-    n_steps, n_channels = int(lengths.sum()), len(encoder.channels or [0])
+    n_steps = int(lengths.sum())
     rows = np.array(stored.get("row_step", np.arange(n_steps)), dtype=np.int64)
-    intact = y.size == len(time) * n_channels and len(rows) == len(time) and rows.max() < n_steps
-    if not intact or not np.array_equal(observed["time"].values, storable(time)):
-        raise ValueError(_SUBSET)
-    if encoder.channels is not None and not np.array_equal(
-        observed["channel"].values, storable(pd.Index(encoder.channels))
+    sizes = (n_steps, len(encoder.channels or [0])), len(time)
+    if (values.shape, len(rows)) != sizes or not _is_whole(
+        observed_data["y"], time, n_steps, encoder
     ):
         raise ValueError(_SUBSET)
 
@@ -75,10 +75,9 @@ def from_groups(observed_data: Any, constant_data: Any, settings: dict[str, Any]
     individuals = None
     if "individuals" in settings:
         individuals = unpack(stored["sequence_label"], settings["individuals"]).rename("individual")
-    values = y.transpose("time", ...).values.reshape(len(rows), n_channels)
     clock: Any = stored.get("clock")
     return Data(
-        spread(values, rows, n_steps, np.nan),
+        values,
         lengths,
         rows,
         time,
@@ -88,6 +87,17 @@ def from_groups(observed_data: Any, constant_data: Any, settings: dict[str, Any]
         stored.get("known_states"),
         clock,
         timed=clock is not None,
+    )
+
+
+def _is_whole(y: xr.DataArray, time: pd.Index, n_steps: int, encoder: Encoder) -> bool:
+    """Tell whether ``y`` is over the rows, over PyMC's steps, or over all steps with a term."""
+    if encoder.channels is not None and not (
+        "channel" in y.dims and np.array_equal(y["channel"], storable(pd.Index(encoder.channels)))
+    ):
+        return False
+    return y.attrs.get(N_TERMS) == y.size or any(
+        np.array_equal(y["time"], labels) for labels in (storable(time), np.arange(n_steps))
     )
 
 

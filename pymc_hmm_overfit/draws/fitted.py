@@ -11,7 +11,14 @@ from numpy.random import Generator
 
 from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.data.saving import from_format_1, from_groups, to_groups
-from pymc_hmm_overfit.draws.posterior import CHOSEN_LABELS, Future, Posterior, flat_values, in_order
+from pymc_hmm_overfit.draws.posterior import (
+    CHOSEN_LABELS,
+    Future,
+    Posterior,
+    drawn_in,
+    flat_values,
+    in_order,
+)
 from pymc_hmm_overfit.parts.assembly import assemble
 from pymc_hmm_overfit.parts.emission import Variables
 from pymc_hmm_overfit.parts.hmm import take_states
@@ -62,12 +69,12 @@ class Fitted(Posterior):
                 "a `transition_prior` that treats the states differently."
             )
         renamed = self.permuted(permutations).dataset()
-        for name in posterior.data_vars.keys() - renamed.data_vars.keys():  # the user's own
+        for name in drawn_in(posterior) - renamed.data_vars.keys():  # the user's own
             variable = posterior[name].transpose("chain", "draw", ...)
             axes = [i - 1 for i, dim in enumerate(variable.dims) if dim in {"state", "next_state"}]
             values = take_states(flat_values(variable), permutations, *axes)
             renamed[name] = variable.copy(data=values.reshape(variable.shape))
-        return renamed.assign_attrs(posterior.attrs)
+        return posterior.drop_vars(drawn_in(posterior)).merge(renamed, join="right")
 
     def future(
         self, sequence: int, steps: int, given: Any, lags: Mapping[str, int], rng: Generator
@@ -155,6 +162,6 @@ def read_fit(idata: xr.DataTree) -> Fitted:
     if "state" not in posterior.dims:
         raise ValueError(way_out)
     posterior = in_order(posterior, hmm.coords | channel_coords(hmm), way_out)
-    values = {str(name): flat_values(variable) for name, variable in posterior.data_vars.items()}
+    values = {name: flat_values(posterior[name]) for name in drawn_in(posterior)}
     samples = {dim: posterior[dim].values for dim in ("chain", "draw")}
     return Fitted(hmm, hmm.pack(values), samples, CHOSEN_LABELS in posterior.attrs, stated=options)

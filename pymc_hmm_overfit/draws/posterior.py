@@ -87,7 +87,7 @@ class Posterior:
         return self.hmm.stays.equivalent(self.parameters.stays, matrices, self.n_states)
 
     def matrices(self, purpose: str) -> Floats:
-        """Return the typical matrices, or refuse ``purpose`` if they would misrepresent the model."""
+        """Return the typical matrices, or refuse ``purpose`` if they misrepresent the model."""
         return self.typical_matrices
 
     def stationary(self, purpose: str) -> Floats:
@@ -160,7 +160,7 @@ class Posterior:
             return len(values)
 
         count = sum(self.visit(add, which))
-        return sum(totals) / count
+        return np.asarray(sum(totals) / count)
 
     def log_likelihoods(self, which: Ints | None = None) -> Floats:
         """Return the log-likelihoods (draw,) of these draws, or of all."""
@@ -231,6 +231,11 @@ class Posterior:
         return None
 
     @property
+    def n_parameters(self) -> float:
+        """How many free parameters of the emission each state has to itself."""
+        return self.emission.n_parameters
+
+    @property
     def options(self) -> Options | None:
         """The options of ``fit`` that state this very model, if there are any."""
         return None
@@ -263,7 +268,7 @@ class Posterior:
         raise NotImplementedError
 
     def truncation(self) -> float | None:
-        """Return the mean weight of a mixture's last component, in the state where it is largest."""
+        """Return the mean weight of a mixture's last component, in the state with the most."""
         return self.emission.truncation(self.parameters.emission)
 
 
@@ -271,6 +276,11 @@ def labelled(values: Any, coords: dict[str, Any]) -> xr.DataArray:
     """Reshape ``values`` to the sizes of ``coords``, in order, and label them."""
     shaped = np.reshape(values, tuple(map(len, coords.values())))
     return xr.DataArray(shaped, list(coords.items()))
+
+
+def drawn_in(posterior: xr.Dataset) -> set[str]:
+    """Return the names of the variables that have a value for each draw."""
+    return {str(name) for name, x in posterior.data_vars.items() if {"chain", "draw"} <= {*x.dims}}
 
 
 def flat_values(variable: Any) -> np.ndarray:

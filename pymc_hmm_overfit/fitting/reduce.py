@@ -41,7 +41,8 @@ def reduce(
     """Fit again with just ``order`` states, starting from the merged draws.
 
     The priors are those of the first fit. A user's own model can be reduced if its emission is a
-    built-in family with all parameters free and its chain has no structure, and then gets the default priors of :func:`fit`.
+    built-in family with all parameters free and its chain has no structure. It then gets the
+    default priors of :func:`fit`.
 
     Parameters
     ----------

@@ -1,6 +1,5 @@
 """Runs a sampler on a model, and turns its draws into a checked result."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from pymc_hmm_overfit.limits import check_result_size
 from pymc_hmm_overfit.parts.hmm import Hmm
 from pymc_hmm_overfit.parts.options import Options
 from pymc_hmm_overfit.parts.pymc_form import pymc_model
-from pymc_hmm_overfit.samplers.gibbs import Batch, Runner, Samples, Settings
+from pymc_hmm_overfit.samplers.gibbs import Batch, PathOf, Runner, Samples, Settings
 from pymc_hmm_overfit.samplers.tempering import Ladder, check_can_temper
 from pymc_hmm_overfit.validation import check_choice, check_count
 
@@ -56,7 +55,7 @@ def sample(
     sampler: str,
     settings: Settings,
     random_seed: Any,
-    path_of: Callable[[Generator, int], Any] | None = None,
+    path_of: PathOf | None = None,
 ) -> xr.DataTree:
     """Return the result, from chains that start at random paths or else find their own starts."""
     rng, centre = np.random.default_rng(random_seed), hmm.prior_centre(1)
@@ -90,7 +89,7 @@ def sample(
     return idata
 
 
-def _by_nuts(hmm: Hmm, settings: Settings, rng: Generator, path_of: Any) -> Samples:
+def _by_nuts(hmm: Hmm, settings: Settings, rng: Generator, path_of: PathOf | None) -> Samples:
     # Importing nutpie takes longer than a small Gibbs fit.
     from pymc_hmm_overfit.samplers.nuts import run_nuts
 

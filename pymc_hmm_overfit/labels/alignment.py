@@ -42,7 +42,7 @@ def _assign(cost: Floats, free: Ints) -> Ints:
 
 
 def _standardised(features: Floats, sample: Ints) -> Floats:
-    """Measure (draw, feature, state) by how much each varies within a state, which needs no labels."""
+    """Measure (draw, feature, state) by how each varies within a state, which needs no labels."""
     noise = np.sqrt(np.median(np.sort(features[sample]).var(axis=0), axis=1))
     noise = np.maximum(noise, 1e-6 * features[sample].std(axis=(0, 2))) + 1e-150
     return (features - np.median(features[sample], axis=(0, 2))[:, None]) / noise[:, None]

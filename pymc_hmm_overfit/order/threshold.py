@@ -39,7 +39,7 @@ def choose_u(draws: Posterior, u: str | float) -> float:
     check_choice("u", u, ("risk", "rate"))
     if u == "risk":
         return float(risks(draws, None, length=2)[0].mean())
-    exponent = rate_exponent(draws.transition_prior, draws.emission.n_parameters)
+    exponent = rate_exponent(draws.transition_prior, draws.n_parameters)
     if exponent is None:
         raise ValueError(
             'u="rate" needs a transition prior that has a rate in the paper: ExponentialSimplex, '

@@ -22,8 +22,12 @@ _CELLS_PER_BATCH = 60_000
 _CELLS_WORTH_THREADS = 12_000  # below this, threads mostly wait for the interpreter
 _CELLS_PER_ROUND = 4_000_000
 """Sweeps are run in rounds of about this many cells, between which Ctrl-C is heard."""
-_MOST_THIN, _MOST_CELLS = 27, 3e9
+_LONGER_THINS, _MOST_CELLS = (3, 9, 27), 3e9
 """The budget of a chain that has not converged: sweeps per draw, and cells for all draws."""
+_RETUNE_EVERY = 50
+
+type PathOf = Callable[[Generator, int], Any]
+"""Gives the numbered start its random path of states."""
 
 
 class Settings(NamedTuple):
@@ -62,6 +66,12 @@ class Batch:
     def statistics(self) -> xr.Dataset:
         """Return anything else to record, over ``chain``."""
         return xr.Dataset()
+
+
+def _by_chain(recorded: Sequence[tuple[Parameters, Floats]]) -> Parameters:
+    """Turn a batch's draws, one iteration after another, into one chain after another."""
+    parts = zip(*(parameters for parameters, _ in recorded), strict=True)
+    return Parameters(*(np.concatenate(np.stack(thetas, axis=1)) for thetas in parts))
 
 
 class Runner:
@@ -108,7 +118,7 @@ class Runner:
     def _log_likelihoods(self, count: int) -> Floats:
         return np.hstack([[values for _, values in own[:count]] for own in self._recorded]).T
 
-    def starts_from(self, path_of: Callable[[Generator, int], Any], count: int) -> Parameters:
+    def starts_from(self, path_of: PathOf, count: int) -> Parameters:
         """Return parameters drawn to fit ``count`` random paths."""
         seeds, streams = self.rng.integers(2**63, size=count), new_streams(self.rng, count)
 
@@ -124,13 +134,10 @@ class Runner:
         starts = self.starts_from(
             lambda rng, i: random_path(rng, hmm, features, i % n_views), n_chains * n_views
         )
-        batches, length = (
-            self._batches(starts),
-            max(2, int(_PILOT_SHARE * self.settings.tune / n_views)),
-        )
-        scores = (
-            self._run(batches, length, thin)[:, length // 2 :].mean(axis=1).reshape(n_chains, -1)
-        )
+        batches = self._batches(starts)
+        length = max(2, int(_PILOT_SHARE * self.settings.tune / n_views))
+        later_half = self._run(batches, length, thin)[:, length // 2 :]
+        scores = later_half.mean(axis=1).reshape(n_chains, n_views)
         ends = Parameters.joined(batch.parameters for batch in batches)
         return ends.take(np.arange(n_chains) * n_views + scores.argmax(axis=1))
 
@@ -145,86 +152,75 @@ class Runner:
         ends = Parameters.joined(batch.parameters for batch in batches)
         return ends.take(np.where(lost, best, np.arange(len(lost))))
 
-    def _samples(self, batches: Sequence[Batch], thin: int) -> Samples:
-        count = min(map(len, self._recorded))
-        by_chain = [
-            Parameters(
-                *(
-                    np.stack(thetas, axis=1)
-                    for thetas in zip(*(p for p, _ in own[:count]), strict=True)
-                )
-            )
-            for own in self._recorded
+    def _tuned(self, path_of: PathOf | None, kind: type[Batch], thin: int) -> list[Batch]:
+        """Return chains that have been started, rid of stragglers, and burnt in."""
+        tune, n_chains = self.settings.tune, self.settings.chains
+        starts = self.starts_from(path_of, n_chains) if path_of else self._best_pilots(thin)
+        if review := int(tune * (_REVIEW_SHARE + _PILOT_SHARE * bool(path_of))):
+            batches = self._batches(starts)
+            starts = self._without_stragglers(batches, self._run(batches, review, thin))
+        if kind is Batch:
+            batches = self._batches(starts)
+            self._run(batches, int(tune * (1 - _PILOT_SHARE - _REVIEW_SHARE)), thin)
+            return batches
+        batches = [
+            kind(self.hmm, new_streams(self.rng, 1), starts.take([i])) for i in range(n_chains)
         ]
-        parameters = Parameters(*(x.reshape(-1, *x.shape[2:]) for x in Parameters.joined(by_chain)))
+        self._lengthen(int(tune * (_PILOT_SHARE + _REVIEW_SHARE)))  # these tune for the whole time
+        for stretch in np.array_split(range(tune), max(1, tune // _RETUNE_EVERY)) if tune else []:
+            self._run(batches, len(stretch), thin)
+            for batch in batches:
+                batch.retune()
+        return batches
+
+    def _lengthen(self, iterations: int, description: str | None = None) -> None:
+        self._total += self.settings.chains * iterations
+        self._bar.update(self._task, total=self._total, description=description)
+
+    def _samples(self, batches: Sequence[Batch], thin: int) -> Samples:
+        """Return the recorded draws, as far as every chain has come."""
+        count = min(map(len, self._recorded))
+        parameters = Parameters.joined(_by_chain(own[:count]) for own in self._recorded)
         stats = xr.concat([batch.statistics() for batch in batches], "chain", "all", join="outer")
-        stats = stats.assign(loglik=(("chain", "draw"), self._log_likelihoods(count)))
-        return Samples(
-            parameters, stats.assign(restarts=("chain", self._restarts)).assign_attrs(thin=thin)
-        )
+        stats["loglik"] = ("chain", "draw"), self._log_likelihoods(count)
+        stats["restarts"] = "chain", self._restarts.copy()
+        return Samples(parameters, stats.assign_attrs(thin=thin))
+
+    def _thinnings(self, kind: type[Batch]) -> list[int]:
+        """Return the sweeps per draw of the first run, and of each that may follow it."""
+        if self.settings.thin or kind is not Batch:
+            return [self.settings.thin or 1]
+        cells = self.settings.draws * self.settings.chains * self._cost
+        return [1, *(thin for thin in _LONGER_THINS if thin * cells <= _MOST_CELLS)]
 
     def sample(
         self,
         agree: Callable[[Samples], bool],
-        path_of: Callable[[Generator, int], Any] | None = None,
+        path_of: PathOf | None = None,
         kind: type[Batch] = Batch,
     ) -> Samples:
         """Return draws from chains that start from random paths, or else from the best pilots.
 
         Until they ``agree``, each run becomes the burn-in of one three times as long. After Ctrl-C
-        the draws are those made so far, marked as interrupted.
+        the draws are the last whole run, or else those made so far, marked as interrupted.
         """
-        settings, samples, thin, sampling = self.settings, None, self.settings.thin or 1, False
-        try:
-            with self._bar, self._pool:
-                starts = (
-                    self.starts_from(path_of, settings.chains)
-                    if path_of
-                    else self._best_pilots(thin)
-                )
-                review = int(settings.tune * (_REVIEW_SHARE + _PILOT_SHARE * bool(path_of)))
-                if review:
-                    starts = self._without_stragglers(
-                        batches := self._batches(starts), self._run(batches, review, thin)
-                    )
-                batches = self._batches(starts) if kind is Batch else self._singly(kind, starts)
-                rest = (
-                    settings.tune
-                    if kind is not Batch
-                    else int(settings.tune * (1 - _PILOT_SHARE - _REVIEW_SHARE))
-                )
-                for count in np.diff(
-                    np.unique(np.linspace(0, rest, 1 + max(1, rest // 50)).astype(int))
-                ):
-                    self._run(batches, count, thin)
-                    for batch in batches:
-                        batch.retune()
-                while True:
-                    sampling = True
-                    log_likelihoods = self._run(batches, settings.draws, thin, keep=True)
-                    samples, thin = self._samples(batches, thin), 3 * thin
-                    work = thin * settings.draws * settings.chains * self._cost
-                    if (
-                        settings.thin
-                        or kind is not Batch
-                        or thin > _MOST_THIN
-                        or work > _MOST_CELLS
-                        or agree(samples)
-                    ):
-                        return samples
-                    self._total += settings.chains * settings.draws
-                    self._bar.update(
-                        self._task, total=self._total, description="Sampling for longer"
-                    )
+        (first, *longer), n_draws, samples = self._thinnings(kind), self.settings.draws, None
+        with self._bar, self._pool:
+            batches, self._recorded = self._tuned(path_of, kind, first), [[]]
+            try:
+                log_likelihoods = self._run(batches, n_draws, first, keep=True)
+                samples = self._samples(batches, first)
+                for thin in longer:
+                    if agree(samples):
+                        break
+                    self._lengthen(n_draws, "Sampling for longer")
                     batches = self._batches(self._without_stragglers(batches, log_likelihoods))
-        except KeyboardInterrupt:
-            if samples is None and not (sampling and all(self._recorded)):
-                raise
-            parameters, stats = samples or self._samples(batches, thin)
-            return Samples(parameters, stats.assign_attrs(interrupted=1))
-
-    def _singly(self, kind: type[Batch], starts: Parameters) -> list[Batch]:
-        return [
-            kind(self.hmm, new_streams(self.rng, 1), starts.take([i]))
-            for i in range(starts.n_draws)
-        ]
+                    log_likelihoods = self._run(batches, n_draws, thin, keep=True)
+                    samples = self._samples(batches, thin)
+            except KeyboardInterrupt:
+                self._pool.shutdown()
+                if samples is None and not all(self._recorded):
+                    raise
+                samples = samples or self._samples(batches, first)
+                samples.stats.attrs["interrupted"] = 1
+        return samples

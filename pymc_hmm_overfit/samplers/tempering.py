@@ -7,7 +7,7 @@ Swaps and a random walk on the transitions use the likelihood with the states su
 import numpy as np
 import xarray as xr
 
-from pymc_hmm_overfit.arrays import Floats, Streams
+from pymc_hmm_overfit.arrays import Bools, Floats, Streams
 from pymc_hmm_overfit.kernels.random import new_streams
 from pymc_hmm_overfit.parts.hmm import Hmm, Parameters
 from pymc_hmm_overfit.samplers.gibbs import Batch
@@ -38,7 +38,7 @@ class Replicas(Batch):
     def _scores(self, replicas: Parameters, tables: Floats, powers: Floats) -> Floats:
         return self.hmm.passes(replicas, tables * powers[:, None, None]).log_likelihoods()
 
-    def _accepts(self, log_ratios: Floats) -> Floats:
+    def _accepts(self, log_ratios: Floats) -> Bools:
         return np.log(self._rng.random(len(log_ratios))) < log_ratios
 
     def _walk_transitions(self, tables: Floats) -> Floats:
@@ -87,7 +87,7 @@ class Ladder(Replicas):
         self._headings, self._n_sweeps, self._round_trips = np.full(len(powers), _UNSEEN), 0, 0
 
     def _swap(self, tables: Floats, scores: Floats) -> None:
-        """Offer swaps to the even and the odd pairs in turn, so that replicas keep their direction."""
+        """Offer swaps to even and odd pairs in turn, so that replicas keep their direction."""
         rungs = np.arange(len(scores))
         colder, partners = rungs[self._n_sweeps % 2 : -1 : 2], rungs.copy()
         partners[colder], partners[colder + 1] = colder + 1, colder

@@ -74,7 +74,7 @@ def _overfitting_rows(draws: Posterior) -> Iterator[_Row]:
     yield _Row("mixing", _GASSIAT, rho > 1 + n_steps**-0.5, rho, "median rho; needs 1 + n ** -0.5")
     if draws.emission.flexible:
         return
-    size = int(np.ceil(draws.emission.n_parameters))
+    size = int(np.ceil(draws.n_parameters))
     exponent = rate_exponent(prior, size)
     if prior is None:
         yield _Row(

@@ -94,9 +94,9 @@ def _by_quadrature(
 
 def _log_densities(tables: Floats, stationary: Floats, transition: Floats) -> Floats:
     """Return (stretch,) from log emissions (stretch, length, state), each as if it were a draw."""
-    size, chain = len(tables), (transition.reshape(1, 1, -1), stationary[None, None])
+    chances, first = (np.tile(x.ravel(), (len(tables), 1, 1)) for x in (transition, stationary))
     bounds, graph = np.array([0, tables.shape[1]]), Graph.complete(len(stationary))
-    return passes(tables, *(x.repeat(size, axis=0) for x in chain), bounds, graph).log_likelihoods()
+    return passes(tables, chances, first, bounds, graph).log_likelihoods()
 
 
 def _by_simulation(

@@ -38,7 +38,7 @@ def _posterior_mean(draws: Posterior) -> Reference:
 
 
 def _with_labels(draws: Posterior) -> Posterior:
-    """Let categories that are whole numbers emit themselves and not their codes, as a truth does."""
+    """Let categories that are whole numbers emit these and not their codes, as a truth does."""
     if (
         (labels := draws.categories()) is None
         or labels.dtype.kind not in "iu"

@@ -77,7 +77,7 @@ def test_a_subset_is_refused(subset):
 
 
 def test_format_one_is_read_as_it_was_fitted():
-    with xr.open_datatree(Path(__file__).parents[1] / "posterior" / "format_1.nc") as idata:
+    with xr.open_datatree(Path(__file__).parents[1] / "draws" / "format_1.nc") as idata:
         data = from_format_1(idata, json.loads(idata["posterior"].attrs["pymc_hmm_overfit"]))
     np.testing.assert_array_equal(data.values[:, 0], load_nile())
     assert data.time.equals(load_nile().index)

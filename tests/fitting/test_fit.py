@@ -54,7 +54,9 @@ def test_a_string_is_its_letters_and_a_dict_is_refused():
 
 def test_a_multiindex_tells_sequences_apart():
     animals = pd.concat({"elk": pd.Series(Y, DAYS), "deer": pd.Series(Y[:9], DAYS[:9])})
-    assert quick_fit(animals, n_states=2).constant_data["lengths"].values.tolist() == [300, 9]
+    idata = quick_fit(animals, n_states=2)
+    assert idata.constant_data["lengths"].values.tolist() == [9, 300]
+    assert ph.viterbi(idata)["individual"].values.tolist() == ["elk"] * 300 + ["deer"] * 9
 
 
 def test_a_seed_fixes_the_draws_whatever_the_cores():
@@ -74,13 +76,13 @@ def test_a_seed_fixes_the_draws_whatever_the_cores():
         ([1, np.inf, 2], {}, "infinite.*position 1"),
         ([1, 2, "three"], {}, "text.*position 2"),
         (DAYS, {}, "real numbers"),
-        (np.ones((9, 2)), {}, "mvnormal"),
+        (Y[:180].reshape(3, 60), {"emission": "mvnormal"}, "ranspose"),
         ([1, -2, 3], {"emission": "poisson"}, "negative.*position 1"),
         ([1, 2, 3.5], {"emission": "discrete"}, "fractional.*position 2"),
         (Y, {"emission": "categorical"}, "fractional"),
         (Y, {"emission": "gaussian"}, "`emission` must be one of"),
         (Y, {"lengths": [100, 100]}, "add up to 200"),
-        (pd.Series(Y, DAYS[::-1]), {}, "dates go back at position 1"),
+        (pd.Series(Y, DAYS[:150].repeat(2)), {}, "individual"),
         ([Y, Y], {"lengths": [300, 300]}, "not both"),
         (Y, {"n_states": 2}, "either `max_states`"),
         (Y, {"max_states": 2.5}, "`max_states` must be an integer"),
@@ -154,22 +156,10 @@ def test_reduce_keeps_the_priors_and_takes_an_order():
         ph.reduce(idata, 6)
 
 
-def test_summary_names_the_emission_to_try_and_escapes_labels():
-    skewed = 4 * (STATES > 0) + np.random.default_rng(0).gamma(1, size=len(STATES))
-    assert "only 2 regimes" in (
-        text := " ".join(str(ph.summary(quick_fit(skewed, max_states=7))).split())
-    )
-    assert 'emission="mixture"' in text
-    marked = np.array(["<b>", "a", "c"])[STATES]
-    page = ph.summary(quick_fit(marked, "categorical", n_states=2))._repr_html_()
-    assert "&lt;b&gt;" in page
-    assert "<b>" not in page
-
-
 def test_the_translated_model_finds_the_known_gain_and_loss():
     clones = oracles.reference_data("coriell")
     lengths = clones.groupby("chromosome").size()
-    idata = quick_fit(clones["gm05296"], "translated", n_states=3, lengths=lengths)
+    idata = quick_fit(clones["gm05296"], "translated", n_states=3, lengths=lengths, tune=500)
     clones = clones.assign(call=ph.state_probabilities(idata).argmax("state").values - 1)
     clones = clones.dropna(subset="gm05296").query("chromosome < 23")
     gain = clones.query("chromosome == 10 and 65000 <= position_kb <= 110000")

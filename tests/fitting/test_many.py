@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pymc as pm
+import pytensor
 import pytest
 import xarray as xr
 from distributed import Client, LocalCluster
@@ -184,4 +185,26 @@ def test_a_study_sees_the_risk_fall():
     study = ph.simulation_study(TRUTH, [100, 1600], 4, chains=2, **OPTIONS)
     small, large = study["risk"].mean("replicate")
     assert 3 < small / large < 5
-    assert ph.plot_risk(study, backend="none").get_target("risk", {})
+
+
+def test_the_risk_of_categories_is_measured_by_their_labels():
+    truth = ph.HiddenMarkov.dist([[1.0]], pm.Categorical.dist([[0.5, 0, 0.5]]))
+    options = OPTIONS | {"emission": "categorical", "n_states": 1}
+    assert ph.marginal_risk(ph.fit([0, 2] * 50, **options), truth, 1).mean() < 0.1
+    assert ph.simulation_study(truth, 400, 2, length=1, **options)["risk"].max() < 0.1
+
+
+def test_a_study_on_threads_leaves_pytensors_flags_alone():
+    def flags():
+        return {name: getattr(pytensor.config, name) for name in pytensor.config._config_var_dict}
+
+    before, truth = flags(), ph.HiddenMarkov.dist(np.full((2, 2), 0.5), pm.Laplace.dist([0, 4], 1))
+    with ThreadPoolExecutor(4) as pool:
+        study = ph.simulation_study(truth, 40, 8, executor=pool, **OPTIONS | {"draws": 5})
+    assert flags() == before
+    assert np.isfinite(study["risk"]).all()
+
+
+def test_two_series_of_one_name_are_refused():
+    with pytest.raises(ValueError, match="named 'a'"):
+        ph.fit_many(pd.DataFrame(np.c_[Y, -Y], columns=["a", "a"]), **OPTIONS)

@@ -1,6 +1,7 @@
 """A user's model beyond the end of its data, one step at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -62,15 +63,18 @@ class FutureModel:
         self._blanks = {name: containers[name].type() for name in [*future, *lags]}
         replaced = {containers[name]: blank for name, blank in self._blanks.items()}
         evaluator = replace(reader.evaluator, observed={**reader.evaluator.observed, **replaced})
-        self._evaluate = evaluator.at_one_draw(outputs, list(self._blanks.values()), rng)
+        with _for_one_step():
+            self._evaluate = evaluator.at_one_draw(outputs, list(self._blanks.values()), rng)
         self._check_stepwise(reader, evaluator, {name: containers[name] for name in self._blanks})
 
     def _check_stepwise(self, reader: Reader, evaluator: Any, containers: dict[str, Any]) -> None:
         """Verify, on the data, that a step's parameters follow from its own covariates alone."""
         emission, n_steps, time = reader.emission, reader.steps_shape[-1], len(self._batch)
         y = pt.tensor(shape=(*self._batch, 1, *self._event))
-        table = log_emission_table(emission.sized(1, self._batch), y, self._layout.per_state)
-        alone = evaluator.at_one_draw([reader.chain.transition, table], [y, *self._blanks.values()])
+        with _for_one_step():
+            table = log_emission_table(emission.sized(1, self._batch), y, self._layout.per_state)
+            outputs = [reader.chain.transition, table]
+            alone = evaluator.at_one_draw(outputs, [y, *self._blanks.values()])
         matrices = reader.evaluator.at_one_draw(reader.chain.transition)(0)
         tables = emission.table_of(0).reshape(*reader.steps_shape, -1)
         values = [data.get_value() for data in containers.values()]
@@ -78,10 +82,8 @@ class FutureModel:
             own = (
                 x.take([step], x.shape.index(n_steps)) if n_steps in x.shape else x for x in values
             )
-            try:
+            with _for_one_step():
                 matrix, row = alone(0, reader.y.take([step], time), *own)
-            except (ValueError, AssertionError) as error:
-                raise ValueError(FIXED_COVARIATES) from error
             if matrix.shape[-3] > 1 or row.shape[-2] > 1:
                 raise ValueError(FIXED_COVARIATES)
             same = np.allclose(matrix, matrices.take([step], -3, mode="clip"))
@@ -113,6 +115,15 @@ FIXED_COVARIATES = (
     "This model changes with time through arrays that a forecast cannot extend. Hold each "
     "covariate in pm.Data, and pass its next values as `future={name: values}`."
 )
+
+
+@contextmanager
+def _for_one_step() -> Iterator[None]:
+    """Explain the shape errors of a graph that holds arrays as long as the data."""
+    try:
+        yield
+    except (ValueError, AssertionError) as error:
+        raise ValueError(FIXED_COVARIATES) from error
 
 
 def _by_step(

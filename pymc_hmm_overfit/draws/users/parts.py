@@ -38,7 +38,7 @@ _PROBES = 128
 
 def pointers(n_draws: int, n_states: int) -> Floats:
     """Return the ``theta`` (draw, 2, state) that points at each draw as it is."""
-    return np.stack(np.indices((n_draws, n_states), float), axis=1)
+    return np.indices((n_draws, n_states), float).swapaxes(0, 1).copy()
 
 
 def _gathered(evaluate: Callable[[int], Any], theta: Floats, *axes: int) -> Floats:
@@ -50,7 +50,7 @@ def _gathered(evaluate: Callable[[int], Any], theta: Floats, *axes: int) -> Floa
 
 @dataclass(frozen=True, eq=False)
 class GraphEmission(Emission):
-    """Any PyMC distributions. ``shape`` is that of the data in the model: (*batch, time, *event)."""
+    """Any PyMC distributions. ``shape`` is that of the model's data: (*batch, time, *event)."""
 
     components: Sequence[TensorVariable]
     layout: Layout

@@ -20,7 +20,7 @@ from pymc_hmm_overfit.data.record import Data
 from pymc_hmm_overfit.distributions.arguments import current_value
 from pymc_hmm_overfit.distributions.emission import is_random, known_shape, log_emission_table
 from pymc_hmm_overfit.distributions.random_variable import HiddenMarkovRV, split_inputs
-from pymc_hmm_overfit.draws.posterior import CHOSEN_LABELS, Future, Posterior, flat_values
+from pymc_hmm_overfit.draws.posterior import CHOSEN_LABELS, Future, Posterior, drawn_in, flat_values
 from pymc_hmm_overfit.draws.users.future import FutureModel
 from pymc_hmm_overfit.draws.users.graphs import Evaluator
 from pymc_hmm_overfit.draws.users.parts import NEEDS_SET_DATA, GraphEmission
@@ -48,7 +48,7 @@ _BY_HAND = "Build your model with each number of states, and compare the fits wi
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Sampled(Posterior):
-    """Draws of a user's model. ``renaming`` (draw, state) leads from the draws as given to these."""
+    """Draws of a user's model. ``renaming`` (draw, state) leads from those given to these."""
 
     reader: Reader
     renaming: Ints
@@ -104,6 +104,11 @@ class Sampled(Posterior):
         source = source_of(self.reader.chain.transition)
         prior = prior_of(source)
         return read_transition_prior(prior, self.n_states) if prior and source.ndim == 2 else None
+
+    @property
+    def n_parameters(self) -> float:
+        """A built-in form counts parameters that the user may have fixed, tied or shared."""
+        return min(self.emission.n_parameters, self.reader.emission.n_parameters)
 
     def _n_free(self, tensors: Any) -> int:
         return sum(x[0].size for x in self.reader.evaluator.reached(list(tensors)).values())
@@ -183,14 +188,15 @@ class Sampled(Posterior):
         posterior = reader.posterior.transpose("chain", "draw", ...)
         by_name = {rv.name: own for rv, own in axes.items()}
         dims = {posterior[name].dims[axis + 1] for name, own in by_name.items() for axis in own}
-        for name, variable in list(posterior.data_vars.items()):
+        for name in drawn_in(posterior):
+            variable = posterior[name]
             named = [i - 1 for i, dim in enumerate(variable.dims) if dim in dims]
             own = by_name.get(name, () if name in reader.model.named_vars else named)
             values = take_states(flat_values(variable), permutations, *own)
             posterior[name] = variable.copy(data=values.reshape(variable.shape))
         if derived := [v for v in reader.model.deterministics if v.name in posterior]:
-            values = replace(reader, given=posterior).evaluator.at_all_draws(derived)
-            for variable, value in zip(derived, values, strict=True):
+            fresh = replace(reader, given=posterior).evaluator.at_all_draws(derived)
+            for variable, value in zip(derived, fresh, strict=True):
                 old = posterior[variable.name]
                 posterior[variable.name] = old.copy(data=value.reshape(old.shape))
         return posterior

@@ -175,6 +175,7 @@ class Reader:
             np.arange(len(values)),
             self._labels(len(batch))[np.tile(np.arange(n_steps), n_series)].rename("time"),
             encoder,
+            self._labels(0) if len(batch) == 1 and len(lengths) < 2 else None,
             known_states=np.broadcast_to(known, self.steps_shape).ravel() if known.size else None,
         )
 
@@ -206,7 +207,9 @@ class Reader:
             self.data.rows, self.data.bounds[:-1] if self.data.lengths.max() > 1 else []
         )
         moves = GraphMoves(
-            *vars(free_moves(size)).values(),
+            "transition",
+            MATRIX,
+            free_moves(size).prior,
             lambda draw: np.broadcast_to(function(draw), shape).reshape(-1, size, size),
             inner,
         )

@@ -34,7 +34,7 @@ class Refittable(Emission):
 
     @property
     def n_parameters(self) -> float:
-        return self.own.sum() - sum(self.own[rows.start] for rows in self.simplices)
+        return float(self.own.sum() - sum(self.own[rows.start] for rows in self.simplices))
 
     def table(self, theta: Floats) -> Floats:
         return np.array([self._table(rows) for rows in theta])
@@ -84,8 +84,8 @@ def refittable(reader: Reader, axes: Axes, counts: Floats) -> tuple[Refittable, 
 
     ``counts`` (draw, state) are the steps that each state is expected to hold.
     """
-    size, drawn = reader.n_states, {rv: reader.evaluator.values[rv] for rv in axes}
-    current = {rv: values[:1].copy() for rv, values in drawn.items()}  # type: ignore[index]
+    size, drawn = reader.n_states, reader.evaluator.reached(list(axes))
+    current = {rv: values[:1].copy() for rv, values in drawn.items()}
     table_of = reader.at(current, reader.evaluator.n_draws)[1].table_of
     if any(len(own) > 1 for own in axes.values()) or not any(axes.values()):
         return None
@@ -96,7 +96,7 @@ def refittable(reader: Reader, axes: Axes, counts: Floats) -> tuple[Refittable, 
     views = [by_state(rv, values)[0] for rv, values in current.items()]
     blocks = [
         by_state(rv, x).reshape(len(x), -1, size if axes[rv] else 1) for rv, x in drawn.items()
-    ]  # type: ignore[arg-type]
+    ]
     ends = np.cumsum([0, *(block.shape[1] for block in blocks)])
     theta = np.hstack([block * np.ones(size) for block in blocks])
 

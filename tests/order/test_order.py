@@ -4,7 +4,7 @@ import pymc as pm
 import pytest
 
 import pymc_hmm_overfit as ph
-from pymc_hmm_overfit.posterior.threshold import count_groups
+from pymc_hmm_overfit.order.threshold import count_groups
 from tests import oracles
 from tests.helpers import best_order, posterior_mean, quick_fit
 
@@ -109,18 +109,28 @@ def test_overdispersed_counts_make_no_regimes():
     assert best_order(quick_fit(y, "discrete", max_states=4)) == 2
 
 
+@pytest.mark.filterwarnings("ignore::pymc_hmm_overfit.ConvergenceWarning")
 @pytest.mark.parametrize(
-    "emission", [pm.Normal.dist, lambda mu, sigma: pm.StudentT.dist(1000, mu=mu, sigma=sigma)]
+    ("emission", "noise"),
+    [
+        (pm.Normal.dist, "standard_normal"),
+        (lambda mu, sigma: pm.StudentT.dist(1, mu=mu, sigma=sigma), "standard_cauchy"),
+        (pm.Gumbel.dist, "gumbel"),
+    ],
 )
-def test_a_users_model_of_any_family(emission):
-    draws = quick_fit(Y, max_states=6).posterior
+def test_a_users_model_of_any_family(emission, noise):
+    """The draws suit normal noise. Under the last two noises, a normal law needs more states."""
+    draws = quick_fit(Y + 6 * STATES, max_states=6, draws=40).posterior
     idata = az.from_dict({"posterior": {name: draws[name].values for name in draws}})
+    y = 9 * STATES + getattr(np.random.default_rng(1), noise)(size=len(Y))
     with pm.Model():
         mu, sigma = pm.Normal("mu", shape=6), pm.HalfNormal("sigma", shape=6)
         ph.HiddenMarkov(
-            "y", pm.Dirichlet("transition", np.ones((6, 6))), emission(mu, sigma), observed=Y
+            "y", pm.Dirichlet("transition", np.ones((6, 6))), emission(mu, sigma), observed=y
         )
         assert best_order(idata) == best_order(idata, "regimes") == 3
+    by_normals = best_order(quick_fit(y, max_states=12), adjust=False)
+    assert (by_normals > 3) == (noise != "standard_normal")
 
 
 def paper_rule(stationary, parameters, u, c):

@@ -177,7 +177,8 @@ def test_angles_have_residuals_and_states_keep_their_names():
         found = ph.pseudo_residuals(idata)
         assert ph.state_probabilities(idata).idxmax("state")[1] == "moving"
         assert str(ph.summary(idata)).index("resting") < str(ph.summary(idata)).index("moving")
-    places = (law.cdf(angles[:, None]) - law.cdf(-np.pi)).mean(axis=1)
+    farthest = (-3.0 + 0.4) / 2
+    places = (law.cdf(angles[:, None]) - law.cdf(farthest)).mean(axis=1) % 1
     np.testing.assert_allclose(found, stats.norm.ppf(places), atol=1e-3)
 
 

@@ -1,13 +1,19 @@
 """Log-likelihoods and state probabilities that other software and books report."""
 
+from importlib.resources import files
+
 import numpy as np
+import pandas as pd
+from statsmodels.tsa.regime_switching.tests import results
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from scipy.optimize import minimize
+from scipy.special import softmax
 
 import pymc_hmm_overfit as ph
-from tests.helpers import point_posterior
+from pymc_hmm_overfit.draws.fitted import read_fit
+from tests.helpers import point_posterior, quick_fit
 from tests.oracles import reference_data
 
 
@@ -62,7 +68,11 @@ def test_poisson_maxima(name, rates, expected):
     with pm.Model() as model:
         free = pm.Flat("free", shape=k * k + k)
         P = pt.special.softmax(free[k:].reshape((k, k)), axis=1)
-        y = reference_data(name)["count"]
+        y = (
+            ph.datasets.load_earthquakes()
+            if name == "earthquakes"
+            else reference_data(name)["count"]
+        )
         ph.HiddenMarkov("y", P, pm.Poisson.dist(pt.exp(free[:k])), initial="stationary", observed=y)
     rng = np.random.default_rng(0)
     starts = [np.append(np.log(rates), 3 * np.eye(k) + rng.normal(size=(k, k))) for _ in range(4)]
@@ -84,21 +94,10 @@ def test_federal_funds_and_statas_state_probabilities():
         initial="stationary",
     )
     assert model.logp().eval() == pytest.approx(-508.63592, abs=1e-4)
-    reference = reference_data("fedfunds_ref_probs")
-    for kind in ("predicted", "filtered", "smoothed"):
+    reference = pd.read_csv(files(results) / "results_predict_fedfunds.csv")
+    for kind, column in {"predicted": "p", "filtered": "f", "smoothed": "sm"}.items():
         found = ph.state_probabilities(point_posterior(unused=0), kind, model=model)
-        np.testing.assert_allclose(found.sel(state=0), reference[f"{kind}_low"], atol=1e-5)
-
-
-def test_federal_funds_with_a_switching_lag():
-    rate = ph.datasets.load_fedfunds().to_numpy()
-    emission = pm.Normal.dist(
-        [0.724457, -0.0988764] + rate[:-1, None] * [0.7631424, 1.061174], 0.6915759
-    )
-    found = log_likelihood(
-        rate[1:], two_states(0.6378175, 0.1306295), emission, initial="stationary"
-    )
-    assert found == pytest.approx(-264.71069, abs=1e-4)
+        np.testing.assert_allclose(found.sel(state=0), reference[f"const_{column}1"], atol=1e-5)
 
 
 def test_nile_with_an_absorbing_state():
@@ -121,44 +120,103 @@ def test_depmix_speed():
     found = log_likelihood(y, two_states(0.899, 0.084), emission, initial=[0, 1], lengths=lengths)
     assert found == pytest.approx(-296.115107102, abs=1e-6)
 
-    payoff = np.roll(trials["Pacc"].to_numpy(), 1)
-    with pm.Model() as model:
-        free = pm.Flat("free", shape=10)
-        P = switching(free[0] + free[1] * payoff, free[2] + free[3] * payoff)
-        emission = ph.Channels(
-            pm.Normal.dist(free[4:6], pt.exp(free[6:8])), pm.Bernoulli.dist(logit_p=free[8:])
-        )
-        ph.HiddenMarkov(
-            "y", P, emission, initial=[0, 1], lengths=lengths, time_varying=True, observed=y
-        )
-    assert maximum(model, [-2, 0, -2, 0, 5.5, 6.4, -1.5, -1.5, 0, 2])[0] == pytest.approx(
-        -248.972219, abs=1e-4
+
+def assert_fit_reproduces(idata, published, log_likelihood, tolerance=1e-4, **stored):
+    """Check each published value against its 99% interval, and the likelihood at them all."""
+    for name, value in published.items():
+        draws = idata.posterior[name].values.reshape(-1, *np.shape(value))
+        errors = np.angle(np.exp(1j * (draws - value))) if name == "angle_mu" else draws - value
+        low, high = np.quantile(errors, [0.005, 0.995], axis=0)
+        assert ((low <= 0) & (high >= 0)).all(), name
+    point = idata.isel(chain=[0], draw=[0], missing_dims="ignore").copy(deep=True)
+    for name, value in (published | stored).items():
+        point["posterior"][name].values[0, 0] = value
+    found = read_fit(point).log_likelihoods()[0]
+    assert found == pytest.approx(log_likelihood, abs=tolerance)
+
+
+def two_state_fit(y, emission="normal", **options):
+    return quick_fit(y, emission, n_states=2, draws=1000, thin=1, **options)
+
+
+def off_diagonal(first, second):
+    return np.array([[0, first], [second, 0]])
+
+
+def test_fit_of_federal_funds_with_a_switching_lag():
+    rate = ph.datasets.load_fedfunds()
+    idata = two_state_fit(rate, formula="y ~ lag(y, 1)", shared="sigma", initial="stationary")
+    intercepts, slopes = np.array([0.724457, -0.0988764]), np.array([0.7631424, 1.061174])
+    published = {
+        "mu_Intercept": intercepts,
+        "mu_lag(y, 1)": slopes,
+        "sigma": 0.6915759,
+        "transition": two_states(0.6378175, 0.1306295),
+    }
+    assert_fit_reproduces(idata, published, -264.71069, mu=intercepts + slopes * rate[:-1].mean())
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnknownMarkWarning")
+def test_fit_of_hamiltons_gnp():
+    from statsmodels.tsa.regime_switching.tests.test_markov_autoregression import rgnp
+
+    idata = two_state_fit(rgnp, autoregression=4, shared=["sigma", "phi"], initial="stationary")
+    published = {
+        "mu": [-0.358811, 1.163516],
+        "sigma": np.exp(-0.262658),
+        "phi": [0.013486, -0.057521, -0.246983, -0.212923],
+        "transition": two_states(0.754673, 0.095915),
+    }
+    assert_fit_reproduces(idata, published, -181.26339)
+
+
+def test_fit_of_speed_with_the_previous_payoff():
+    """Only the maximum is published. The parameters are those at which a search finds it."""
+    trials = reference_data("speed")
+    idata = two_state_fit(
+        trials,
+        {"rt": "normal", "corr": "bernoulli"},
+        individual="sequence",
+        formula="transition ~ lag(Pacc, 1)",
+        initial="estimated",
     )
+    published = {
+        "rt_mu": [5.5217, 6.3937],
+        "rt_sigma": [0.2029, 0.2374],
+        "corr_p": [0.5257, 0.9043],
+        "transition_Intercept": off_diagonal(-4.2184, 3.376),
+        "transition_lag(Pacc, 1)": off_diagonal(9.12, -15.813),
+    }
+    typical = trials.groupby("sequence")["Pacc"].shift().mean()
+    logits = published["transition_Intercept"] + typical * published["transition_lag(Pacc, 1)"]
+    stored = {"transition": softmax(logits, 1), "initial": [0, 1]}
+    assert_fit_reproduces(idata, published, -248.972219, **stored)
 
 
-def test_elk():
+def test_fit_of_elk():
     tracks = reference_data("elk")
-    water = (
-        (tracks["dist_water_m"] - tracks["dist_water_m"].mean()) / tracks["dist_water_m"].std()
-    ).to_numpy()
-    with pm.Model() as model:
-        free = pm.Flat("free", shape=15)
-        mean, sd, kappa = pt.exp(free[:2]), pt.exp(free[2:4]), pt.exp(free[4:6])
-        emission = ph.Channels(
-            pm.HurdleGamma.dist(pt.sigmoid(free[6:8]), mu=mean, sigma=sd),
-            pm.VonMises.dist(free[8:10], kappa),
-        )
-        ph.HiddenMarkov(
-            "y",
-            switching(free[10] + free[11] * water, free[12] + free[13] * water),
-            emission,
-            initial=[pt.sigmoid(free[14]), pt.sigmoid(-free[14])],
-            lengths=tracks.groupby("id", sort=False).size(),
-            time_varying=True,
-            observed=tracks[["step_km", "angle"]],
-        )
-    found, free = maximum(
-        model, [*np.log([0.4, 3, 0.4, 4, 0.5, 0.3]), 5, 5, -3, 0, -2, 0, -1, 0, 0]
+    water = (tracks["dist_water_m"] - tracks["dist_water_m"].mean()) / tracks["dist_water_m"].std()
+    idata = two_state_fit(
+        tracks.assign(water=water),
+        {"step_km": "gamma", "angle": "vonmises"},
+        individual="id",
+        formula="transition ~ water",
+        initial="estimated",
     )
-    assert found == pytest.approx(-1884.7466, abs=1e-3)
-    np.testing.assert_allclose(free[10:14], [-2.0369, -0.3664, -0.7010, 1.0588], atol=2e-3)
+    # The chance of a zero is not published. The one zero is among some 500 steps of the first state.
+    mu, sigma = np.array([0.3521, 3.3381]), np.array([0.3745, 4.3107])
+    published = {
+        "step_km_mu": mu,
+        "step_km_sigma": sigma,
+        "angle_mu": [-2.9914, 0.1363],
+        "angle_kappa": [0.5929, 0.2198],
+        "transition_Intercept": off_diagonal(-2.0369, -0.7010),
+        "transition_water": off_diagonal(-0.3664, 1.0588),
+        "initial": [0.3113, 0.6887],
+    }
+    typical = water[tracks[["step_km", "angle"]].notna().any(axis=1)].mean()
+    logits = published["transition_Intercept"] + typical * published["transition_water"]
+    stored = {"step_km_alpha": (mu / sigma) ** 2, "step_km_psi": [0.998, 1 - 1e-12]}
+    assert_fit_reproduces(
+        idata, published, -1884.7466, 1e-3, transition=softmax(logits, 1), **stored
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -66,32 +66,32 @@ class Law:
     givens = tuple[str, ...]()
     open_ends = tuple[float, ...]()
     reshaped = tuple[str, ...]()
-    conjugate = None
+    conjugate: ClassVar[Conjugate | None] = None
 
     def default_priors(self, y: Floats) -> dict[str, Prior]:
         """Return a prior for each parameter, scaled to the observed values (value,)."""
         raise NotImplementedError
 
-    def log_density(self, y: Any, **parameters: Any) -> Any:
+    def log_density(self, y: Any, *_: Any, **parameters: Any) -> Any:
         """Use only the NumPy and SciPy functions that ``kernels.jets`` knows.
 
         Branch with ``np.where``. Only a ``resolution`` of zero can be tested with ``if``.
         """
         raise NotImplementedError
 
-    def cdf(self, y: Floats, **parameters: Any) -> Floats:
+    def cdf(self, y: Floats, *_: Any, **parameters: Any) -> Floats:
         """Return P(Y <= y), where ``y`` is in the support. Angles count from -pi."""
         raise NotImplementedError
 
-    def simulate(self, rng: np.random.Generator, **parameters: Any) -> Floats:
+    def simulate(self, rng: np.random.Generator, *_: Any, **parameters: Any) -> Floats:
         """Draw one value for each entry of the parameters, which have one shape."""
         raise NotImplementedError
 
-    def to_pymc(self, **parameters: Any) -> Any:
+    def to_pymc(self, *_: Any, **parameters: Any) -> Any:
         """Return the unnamed PyMC distribution."""
         raise NotImplementedError
 
-    def derived(self, **parameters: Any) -> dict[str, Any]:
+    def derived(self, *_: Any, **parameters: Any) -> dict[str, Any]:
         """Return other quantities to report, by arithmetic that suits arrays and tensors."""
         return {}
 
@@ -99,7 +99,7 @@ class Law:
         """Return further arguments of ``log_density`` that depend on the data alone."""
         return {}
 
-    def signal(self, y: Floats, **givens: Any) -> Floats:
+    def signal(self, y: Floats, *_: Any, **givens: Any) -> Floats:
         """Return observations on the scale of the location's link, for autoregression."""
         return next(iter(self.links.values())).forward(y + self.support.discrete / 2)
 

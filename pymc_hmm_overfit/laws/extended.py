@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.distributions.shape_utils import change_dist_size
 
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.laws import priors
@@ -32,6 +33,9 @@ class _Extended(Law):
 
     def derived(self, **parameters: Any) -> dict[str, Any]:
         return self.inner.derived(**{k: v for k, v in parameters.items() if k not in self.chances})
+
+    def data_terms(self, y: Floats) -> dict[str, Floats]:
+        return self.inner.data_terms(y)
 
     def signal(self, y: Floats, **givens: Any) -> Floats:
         return self.inner.signal(y, **givens)
@@ -112,10 +116,11 @@ class WithMasses(_Extended):
         def inside(values: Any) -> Any:
             return self.inner.to_pymc(**dict(zip(inner, values, strict=True)), **givens)
 
-        def draw(psi: Any, share: Any, *rest: Any) -> Any:
-            level, size = pm.Uniform.dist(size=rest[-1]), rest[-1]
+        def draw(*arguments: Any) -> Any:
+            psi, share, *rest, size = arguments
+            level = pm.Uniform.dist(pm.math.zeros_like(sum(rest, psi + share)), 1, size=size)
             end = pm.math.where(level < psi + (1 - psi) * share, self.ends[-1], self.ends[0])
-            value = pm.distributions.shape_utils.change_dist_size(inside(rest[:-1]), size)
+            value = change_dist_size(inside(rest), tuple(level.shape))
             return pm.math.where(level < psi, value, end)
 
         def logp(y: Any, psi: Any, share: Any, *rest: Any) -> Any:

@@ -21,7 +21,7 @@ class Link(NamedTuple):
 
 def wrapped(angle: Any) -> Any:
     """Return the same direction, between -pi and pi."""
-    return np.arctan2(np.sin(angle), np.cos(angle))
+    return np.pi - (np.pi - angle) % (2 * np.pi)
 
 
 IDENTITY = Link(lambda x: x, lambda x: x)

@@ -36,7 +36,7 @@ class WrappedCauchy(Law):
         rho = _length(rho, resolution)
 
         def turns(x: Any) -> Any:
-            return x / (2 * np.pi) + np.arctan2(rho * np.sin(x), 1 - rho * np.cos(x)) / np.pi
+            return x / (2 * np.pi) + np.arctan(rho * np.sin(x) / (1 - rho * np.cos(x))) / np.pi
 
         return turns(y - mu) - turns(-np.pi - mu)
 

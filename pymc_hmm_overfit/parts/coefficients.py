@@ -20,6 +20,9 @@ from pymc_hmm_overfit.kernels.newton import Priors, Shape
 from pymc_hmm_overfit.laws.priors import Normal
 from pymc_hmm_overfit.parts.emission import Variables
 
+LOGIT_EFFECT_SD = 2.5
+"""A covariate can well take a probability from near zero to near one within its usual range."""
+
 
 class Predictor(NamedTuple):
     """One parameter on its link's scale."""

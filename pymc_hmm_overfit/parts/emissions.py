@@ -12,11 +12,11 @@ from pymc_hmm_overfit.laws import LAWS
 from pymc_hmm_overfit.laws.base import Law
 from pymc_hmm_overfit.laws.broad import with_outliers
 from pymc_hmm_overfit.laws.extended import WithMasses
-from pymc_hmm_overfit.laws.priors import IDENTITY, Normal, Prior
+from pymc_hmm_overfit.laws.priors import IDENTITY, LOGIT, Normal, Prior
 from pymc_hmm_overfit.laws.scales import measure_scales, resolution_of
 from pymc_hmm_overfit.parts.categorical import Categorical
 from pymc_hmm_overfit.parts.channels import Alike, Independent
-from pymc_hmm_overfit.parts.coefficients import Coefficients, Predictor, bare
+from pymc_hmm_overfit.parts.coefficients import LOGIT_EFFECT_SD, Coefficients, Predictor, bare
 from pymc_hmm_overfit.parts.discrete import Discrete
 from pymc_hmm_overfit.parts.emission import Emission
 from pymc_hmm_overfit.parts.mixtures import Mixture, Translated
@@ -128,13 +128,14 @@ def _law(options: Options, data: Data, channel: int, like_all: bool) -> tuple[La
         )
         if givens["trials"] is None:
             raise ValueError("A binomial emission needs `trials`: a number, or a column's name.")
+    law = (options.outliers and with_outliers(law, y)) or law
     if ends := tuple(end for end in law.open_ends if end in (data.values if like_all else y)):
         law = WithMasses(law, ends)
     check_support(law, data, channel, givens)
     if "resolution" in law.givens:
         step = resolution_of(y)
         givens["resolution"] = step * (step > _NEGLIGIBLE_ROUNDING * np.median(y - y.min()))
-    return (options.outliers and with_outliers(law, y)) or law, givens
+    return law, givens
 
 
 def _priors(
@@ -161,7 +162,7 @@ def _priors(
 def _effect_scales(law: Law, name: str, y: Floats) -> tuple[float, float]:
     """Return the prior size of a covariate's effect, and the least of a spline's or a group's."""
     if law.links[name] is not IDENTITY:
-        return 1.0, 0.1
+        return LOGIT_EFFECT_SD if law.links[name] is LOGIT else 1.0, 0.1
     signal = law.signal(y)
     return float(np.nanstd(signal)), float(measure_scales(signal).noise / 4)
 

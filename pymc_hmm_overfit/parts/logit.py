@@ -19,7 +19,7 @@ from pymc_hmm_overfit.data.formulas import Design
 from pymc_hmm_overfit.data.record import Data
 from pymc_hmm_overfit.kernels.newton import Shape
 from pymc_hmm_overfit.kernels.sparse import normalise
-from pymc_hmm_overfit.parts.coefficients import Coefficients, Predictor, add_normal
+from pymc_hmm_overfit.parts.coefficients import LOGIT_EFFECT_SD, Coefficients, Predictor, add_normal
 from pymc_hmm_overfit.parts.emission import Refit, Variables
 from pymc_hmm_overfit.parts.rows import MATRIX, Rows
 from pymc_hmm_overfit.parts.solver import Solver, problem_for
@@ -42,7 +42,7 @@ class LogitRows(Rows):
 
     data: Data
     design: Design
-    effect_sd: float = 1.0
+    effect_sd: float = LOGIT_EFFECT_SD
     spread: float = 0.3
 
     varies = True

@@ -7,7 +7,10 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
+from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.data.values import storable
+from pymc_hmm_overfit.distributions.emission import log_emission_table
+from pymc_hmm_overfit.ops.likelihood import ForwardBackward
 from pymc_hmm_overfit.distributions.hidden_markov import HiddenMarkov
 from pymc_hmm_overfit.limits import MAX_STATES
 from pymc_hmm_overfit.ops.base import graph_lock
@@ -38,15 +41,23 @@ def pymc_model(hmm: Hmm) -> pm.Model:
     y = np.where(hmm.emission.scored, data.values, np.nan)
     y = np.where(hmm.emission.circular & (abs(y) > np.pi), (y + np.pi) % (2 * np.pi) - np.pi, y)
     with pm.Model(coords=hmm.coords | coords | {"time": time}, model=None) as model:
-        chain = _chain(hmm)
-        HiddenMarkov(
-            "y",
-            emission=hmm.emission.to_pymc(hmm.histories),
-            **chain,
-            observed=y if coords else y[:, 0],
-            dims=("time", "channel")[: 1 + bool(coords)],
-        )
+        chain, emission = _chain(hmm), hmm.emission.to_pymc(hmm.histories)
+        y, dims = (y, ("time", "channel")) if coords else (y[:, 0], ("time",))
+        known = data.known_states if n_cells == hmm.n_states else None
+        HiddenMarkov("y", emission=emission, **chain, known_states=known, observed=y, dims=dims)
+        if known is None and data.known_states is not None:
+            pm.Potential("known_states", _log_chance_of_known_states(hmm, emission, y, chain))
     return model
+
+
+def _log_chance_of_known_states(hmm: Hmm, emission: Any, y: Floats, chain: dict[str, Any]) -> Any:
+    """Return it given ``y``. ``HiddenMarkov`` can be told of one cell, but not of a state's set."""
+    table = log_emission_table([emission], pt.constant(y), per_state=False)
+    ruled_out = hmm.restricted(np.zeros((1, len(y), len(hmm.histories))))[0]
+    bounds = np.append(0, np.cumsum(chain.get("lengths", len(y))))
+    arrays = pt.atleast_Nd(chain["transition"], n=3), chain["initial"], bounds
+    forward = ForwardBackward(len(hmm.histories))
+    return forward(table + ruled_out, *arrays)[0] - forward(table, *arrays)[0]
 
 
 def _chain(hmm: Hmm) -> dict[str, Any]:
@@ -55,8 +66,6 @@ def _chain(hmm: Hmm) -> dict[str, Any]:
     transition, initial = hmm.moves.to_pymc(), hmm.start.to_pymc()
     phases, varying = hmm.stays.to_pymc(hmm.n_states)[None], hmm.moves.varies
     if n_cells > hmm.n_states:
-        if data.known_states is not None:
-            raise ValueError("PyMC cannot take `known_states` with `autoregression` or `dwell`.")
         if isinstance(initial, str):
             uniform = pt.full(hmm.n_states, 1 / hmm.n_states)
             initial = uniform if initial == "uniform" else stationary_distribution(transition)
@@ -71,7 +80,4 @@ def _chain(hmm: Hmm) -> dict[str, Any]:
         transition = pt.broadcast_to(transition, (len(data.values), n_cells, n_cells))
         restarts = transition[data.bounds[:-1]].set(initial[:, None])
         arguments = {"transition": restarts, "initial": initial[0]}
-    return arguments | {
-        "time_varying": varying or hmm.start.varies,
-        "known_states": data.known_states,
-    }
+    return arguments | {"time_varying": varying or hmm.start.varies}

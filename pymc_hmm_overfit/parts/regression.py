@@ -22,7 +22,7 @@ from pymc_hmm_overfit.parts.solver import Solver, problem_for
 
 
 @cache
-def _on_links_scale(law: Law, names: tuple[str, ...]) -> Callable[..., Any]:
+def on_links_scale(law: Law, names: tuple[str, ...]) -> Callable[..., Any]:
     """Return the log density of the named givens and the predictors. Other givens are zero."""
 
     def log_density(*arguments: Any) -> Any:
@@ -127,7 +127,7 @@ class Regression(Emission):
         if (n_states := theta.shape[2]) not in self._solvers:
             free = np.ones(theta.shape[1:], bool)
             free[: len(self.priors)] = [[not prior.is_point] for prior in self.priors.values()]
-            density = _on_links_scale(self.law, tuple(self._inputs))
+            density = on_links_scale(self.law, tuple(self._inputs))
             varying = tuple(np.ndim(value) > 0 for value in self._inputs.values())
             self._solvers[n_states] = Solver(self.layout, density, varying, self._problem, free)
         return self._solvers[n_states]

@@ -4,12 +4,12 @@ from importlib.resources import files
 
 import numpy as np
 import pandas as pd
-from statsmodels.tsa.regime_switching.tests import results
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from scipy.optimize import minimize
 from scipy.special import softmax
+from statsmodels.tsa.regime_switching.tests import results
 
 import pymc_hmm_overfit as ph
 from pymc_hmm_overfit.draws.fitted import read_fit

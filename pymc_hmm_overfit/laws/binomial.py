@@ -17,7 +17,7 @@ class Binomial(Law):
     name = "binomial"
     support = COUNTS
     links = {"p": priors.LOGIT}
-    givens = ("trials",)
+    givens: tuple[str, ...] = ("trials",)
 
     def default_priors(self, y: Floats) -> dict[str, priors.Prior]:
         return {"p": priors.Beta(1.0, 1.0)}
@@ -46,8 +46,8 @@ class Bernoulli(Binomial):
     support = Support("0 or 1", 0.0, 1.0, discrete=True)
     givens = ()
 
-    def log_density(self, y: Any, p: Any) -> Any:
+    def log_density(self, y: Any, p: Any, trials: Any = 1) -> Any:
         return np.where(y > 0, np.log(p), np.log(1 - p))
 
-    def to_pymc(self, p: Any) -> Any:
+    def to_pymc(self, p: Any, trials: Any = 1) -> Any:
         return pm.Bernoulli.dist(p)

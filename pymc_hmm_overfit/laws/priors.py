@@ -132,9 +132,9 @@ class Variance(Prior):
     A positive ``known`` fixes it.
     """
 
-    alpha: float
-    scale: float
-    floor: float
+    alpha: Any  # these three may be arrays over channels
+    scale: Any
+    floor: Any
     known: float = 0.0
 
     def keys(self, name: str) -> dict[str, str]:

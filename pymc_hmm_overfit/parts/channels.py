@@ -176,6 +176,14 @@ class Alike(Independent):
 
     parts: list[Regression]
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len({tuple(p.is_point for p in part.priors.values()) for part in self.parts}) > 1:
+            raise ValueError(
+                "priors['sigma'] must fix every channel or none. To fix some, give `emission` as "
+                "a dict, whose channels each have their own priors."
+            )
+
     @property
     def settings(self) -> dict[str, Any]:
         each = [part.settings for part in self.parts]
@@ -200,12 +208,9 @@ class Alike(Independent):
 
     def to_pymc(self, histories: Ints) -> Any:
         first, parameters = self.parts[0], {}
-        for (name, prior), predictor in zip(
-            first.priors.items(), first.layout.predictors, strict=True
-        ):
-            stacked = type(prior)(
-                *np.transpose([astuple(part.priors[name]) for part in self.parts])
-            )
+        for name, predictor in zip(first.priors, first.layout.predictors, strict=True):
+            fields = np.transpose([astuple(part.priors[name]) for part in self.parts])
+            stacked = type(first.priors[name])(*fields)
             value = stacked.to_pymc(name, (*("state",) * predictor.own, "channel"))
             parameters[name] = value if predictor.own else value * np.ones((histories.max() + 1, 1))
         each = [{name: x[:, i] for name, x in parameters.items()} for i in range(len(self.parts))]
@@ -214,11 +219,6 @@ class Alike(Independent):
         for name in derived[0]:
             stacked = pm.math.stack([own[name] for own in derived], axis=1)
             pm.Deterministic(name, stacked, dims=("state", "channel"))
-        return Channels(
-            *(
-                part.law.to_pymc(
-                    **{k: by_cell(x, histories) for k, x in own.items()}, **part.givens
-                )
-                for part, own in pairs
-            )
-        )
+        in_cells = [{name: by_cell(x, histories) for name, x in own.items()} for own in each]
+        pairs = list(zip(self.parts, in_cells, strict=True))
+        return Channels(*(part.law.to_pymc(**own, **part.givens) for part, own in pairs))

@@ -4,13 +4,11 @@ The first rows are the intercepts. Covariates are centred and scaled here, and r
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pymc as pm
-from pymc.logprob.transforms import ScaleTransform
 
 from pymc_hmm_overfit.arrays import Bools, Floats, Ints
 from pymc_hmm_overfit.data.formulas import Design
@@ -68,7 +66,7 @@ class Coefficients:
         pull: Predictor | None = None,
     ) -> None:
         self.predictors, self.memory, self.terms = predictors, memory, list[Term]()
-        self._shapes, self._own = [p.shape for p in predictors], [p.own for p in predictors]
+        self.shapes, self._own = [p.shape for p in predictors], [p.own for p in predictors]
         for index, predictor in enumerate(predictors):
             self.terms += self._terms_of(index, predictor, shared)
         if memory and pull:
@@ -79,13 +77,13 @@ class Coefficients:
         variances = np.full(len(self._own), -1)
         for term in self.terms:
             variances[term.rows] = term.variance
-        self.priors = Priors(np.array(self._shapes, float), variances, np.array(self._own))
+        self.priors = Priors(np.array(self.shapes, float), variances, np.array(self._own))
         self.populations = [term for term in self.terms if term.variance >= 0]
         self.groups = list(dict.fromkeys(term.group for term in self.terms if term.group))
         self.is_plain = not self.terms and not any(p.design for p in predictors)
 
     def _rows(self, count: int, shape: Shape, own: bool) -> slice:
-        self._shapes += [shape] * count
+        self.shapes += [shape] * count
         self._own += [own] * count
         return slice(len(self._own) - count, len(self._own))
 
@@ -113,7 +111,7 @@ class Coefficients:
 
     def start(self, n_states: int) -> Floats:
         """Return (row, state) at the centre of the prior."""
-        return np.repeat([[shape.mean] for shape in self._shapes], n_states, axis=1).astype(float)
+        return np.repeat([[shape.mean] for shape in self.shapes], n_states, axis=1).astype(float)
 
     @property
     def fixed_rows(self) -> Bools:
@@ -122,6 +120,12 @@ class Coefficients:
         fixed[[term.variance for term in self.populations]] = False
         return fixed
 
+    @property
+    def n_fixed(self) -> tuple[int, int]:
+        """How many of those rows each state has to itself, and how many are shared."""
+        own = self.priors.own[self.fixed_rows]
+        return int(own.sum()), int((~own).sum())
+
     def covariates(self, data: Data) -> list[Floats]:
         """Return each predictor's scaled columns and then its offset, as (column, step)."""
         found = {
@@ -129,12 +133,13 @@ class Coefficients:
             for design in {predictor.design for predictor in self.predictors}
             if design is not None
         }
-        return [found.get(p.design, np.empty((0, len(data.values)))) for p in self.predictors]
+        none = np.empty((0, len(data.values)))
+        return [found[p.design] if p.design else none for p in self.predictors]
 
     def levels(self, data: Data) -> Ints:
         """Return each sequence's level of each group, as (group, sequence)."""
-        designs = {term.group: self.predictors[term.predictor].design for term in self.terms}
-        levels = [designs[group].levels(data, group) for group in self.groups]  # type: ignore[union-attr]
+        designs = {g: p.design for p in self.predictors if p.design for g in p.design.groups}
+        levels = [designs[group].levels(data, group) for group in self.groups]
         return np.array(levels, np.int64).reshape(-1, len(data.lengths))
 
     @property
@@ -142,10 +147,11 @@ class Coefficients:
         """The labels of the terms' dimensions."""
         return {t.labels.name: t.labels.to_numpy() for t in self.terms if t.labels is not None}
 
-    def _dims(self, term: Term, state_dims: tuple[str, ...]) -> tuple[str, ...]:
+    def dims(self, term: Term, state_dims: tuple[str, ...]) -> tuple[str, ...]:
+        """Return the dimensions of a term's variable."""
         return (*state_dims * term.own, *([] if term.labels is None else [str(term.labels.name)]))
 
-    def _centres(self, index: int) -> Iterator[tuple[Term, float]]:
+    def centres(self, index: int) -> Iterator[tuple[Term, float]]:
         """Yield the plain terms of a predictor, each with its covariate's mean."""
         design = self.predictors[index].design
         for term in self.terms:
@@ -155,21 +161,21 @@ class Coefficients:
     def variables(self, theta: Floats, state_dims: tuple[str, ...] = ("state",)) -> Variables:
         """Return all but the intercepts, from ``theta`` (draw, row, *state_dims)."""
         found: Variables = {}
+        by_ownership = {True: theta, False: theta.reshape(*theta.shape[:2], -1)[..., 0]}
         for term in self.terms:
-            at = () if term.own else (0,) * len(state_dims)
-            values = np.moveaxis(theta[:, term.rows, *at], 1, -1) / term.scale
-            dims = self._dims(term, state_dims)
+            rows, dims = by_ownership[term.own], self.dims(term, state_dims)
+            values = np.moveaxis(rows[:, term.rows], 1, -1) / term.scale
             found[term.name] = dims, values[..., 0] if term.labels is None else values
             if term.variance >= 0:
-                variance = theta[:, term.variance, *at] / term.scale**2
+                variance = rows[:, term.variance] / term.scale**2
                 found[f"{term.name}_variance"] = dims[:-1], variance
                 found[f"{term.name}_sigma"] = dims[:-1], np.sqrt(variance)
         for index, predictor in enumerate(self.predictors):
-            if centres := list(self._centres(index)):
-                at = () if predictor.own else (0,) * len(state_dims)
-                moved = sum(theta[:, term.rows.start] / term.scale * c for term, c in centres)
-                intercept = (theta[:, index] - moved)[:, *at]
-                found[f"{predictor.name}_Intercept"] = state_dims * predictor.own, intercept
+            if centres := list(self.centres(index)):
+                rows = by_ownership[predictor.own]
+                moved = sum(rows[:, term.rows.start] / term.scale * c for term, c in centres)
+                dims = state_dims * predictor.own
+                found[f"{predictor.name}_Intercept"] = dims, rows[:, index] - moved
         return found
 
     def pack(self, values: Mapping[str, Floats], intercepts: Floats) -> Floats:
@@ -183,58 +189,3 @@ class Coefficients:
             if term.variance >= 0:
                 theta[:, term.variance] = values[f"{term.name}_variance"][:, *at] * term.scale**2
         return theta
-
-    def to_pymc(
-        self,
-        data: Data,
-        intercepts: Sequence[Any],
-        state_dims: tuple[str, ...] = ("state",),
-        add: Callable[..., Any] | None = None,
-    ) -> tuple[list[Any], Any]:
-        """Add the terms to the model in context; return the predictors, and ``phi`` if any.
-
-        A predictor has shape (1 or step, *states). ``add`` takes the place of ``add_normal``.
-        """
-        x, levels = [*map(np.nan_to_num, self.covariates(data))], self.levels(data)
-        states, found = (None,) * len(state_dims), {}
-        totals = [
-            intercept + (columns[-1] if len(columns) else np.zeros(1))[:, *states]
-            for intercept, columns in zip(intercepts, x, strict=True)
-        ]
-        for term in self.terms:
-            dims, sd = self._dims(term, state_dims), 1 / term.scale
-            if term.variance < 0:
-                sd = unit = sd / np.sqrt(self._shapes[term.rows.start].precision)
-            else:
-                unit = sd * self.predictors[term.predictor].spread
-                variance = pm.InverseGamma(f"{term.name}_variance", 1, unit**2, dims=dims[:-1])
-                sd = pm.Deterministic(f"{term.name}_sigma", variance**0.5, dims=dims[:-1])[
-                    ..., None
-                ]
-            found[term.name] = value = (add or add_normal)(term.name, sd, unit, dims)
-            if term.predictor < 0:
-                return totals, value
-            columns, own = x[term.predictor][term.columns], states * (not term.own)
-            if term.labels is None:
-                effect = value * columns[0, :, *states]
-            elif term.group:
-                level = levels[self.groups.index(term.group)][data.sequence_of]
-                effect = pm.math.moveaxis(value, -1, 0)[level][:, *own] * columns[0, :, *states]
-            else:
-                effect = pm.math.moveaxis(value @ columns, -1, 0)[:, *own]
-            totals[term.predictor] += term.scale * effect
-        return totals, None
-
-    def add_intercepts(self, intercepts: Sequence[Any], state_dims: tuple[str, ...]) -> None:
-        """Add each predictor's value at covariates of zero to the model in context."""
-        model = pm.modelcontext(None)
-        for index, predictor in enumerate(self.predictors):
-            if centres := list(self._centres(index)):
-                value = intercepts[index] - sum(model[term.name] * c for term, c in centres)
-                name = f"{predictor.name}_Intercept"
-                pm.Deterministic(name, value, dims=state_dims * predictor.own)
-
-
-def add_normal(name: str, sd: Any, unit: float, dims: tuple[str, ...]) -> Any:
-    """Add coefficients that samplers see in this ``unit``, whatever that of the covariate."""
-    return pm.Normal(name, 0, sd, dims=dims, transform=ScaleTransform(lambda *_: 1 / unit))

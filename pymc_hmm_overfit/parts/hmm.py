@@ -154,7 +154,7 @@ class Hmm:
             return laws
         states, size = self.histories[:, 0], self.n_states**self.emission.memory
         shares = phases[:, np.arange(len(states)) // size % self.stays.n_phases, states]
-        return laws[..., states] * (shares * (self.histories.T == states).all(axis=0))[:, None]
+        return laws[..., states] * (shares * (states == self.histories.T).all(axis=0))[:, None]
 
     def passes(self, parameters: Parameters, tables: Any = None, matrices: Any = None) -> Passes:
         """Return the recursions for these draws, with their own tables unless others are given."""

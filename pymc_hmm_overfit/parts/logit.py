@@ -19,10 +19,12 @@ from pymc_hmm_overfit.data.formulas import Design
 from pymc_hmm_overfit.data.record import Data
 from pymc_hmm_overfit.kernels.newton import Shape
 from pymc_hmm_overfit.kernels.sparse import normalise
-from pymc_hmm_overfit.parts.coefficients import LOGIT_EFFECT_SD, Coefficients, Predictor, add_normal
+from pymc_hmm_overfit.parts.coefficients import LOGIT_EFFECT_SD, Coefficients, Predictor
 from pymc_hmm_overfit.parts.emission import Refit, Variables
+from pymc_hmm_overfit.parts.problems import problem_for
+from pymc_hmm_overfit.parts.pymc_terms import add_normal, add_terms
 from pymc_hmm_overfit.parts.rows import MATRIX, Rows
-from pymc_hmm_overfit.parts.solver import Solver, problem_for
+from pymc_hmm_overfit.parts.solver import Solver
 
 _IMPOSSIBLE = 1e-130
 _AVERAGED_OCCASIONS = 256
@@ -66,7 +68,11 @@ class LogitRows(Rows):
     @cached_property
     def _free(self) -> Bools:
         """Which moves (source, state) have coefficients."""
-        return self._allowed & ~(np.eye(*self._allowed.shape, dtype=bool) & (self.dims == MATRIX))
+        return (
+            self._allowed & ~np.eye(self.n_states, dtype=bool)
+            if self.dims == MATRIX
+            else self._allowed
+        )
 
     @cached_property
     def _reference(self) -> Ints:
@@ -80,9 +86,8 @@ class LogitRows(Rows):
     def _covariates(self) -> tuple[Floats, Ints]:
         """The columns and then the offset (column, occasion), and the levels (group, occasion)."""
         (x,), levels = self.layout.covariates(self.data), self.layout.levels(self.data)
-        return np.nan_to_num(x[:, self._occasions]), levels[
-            :, self.data.sequence_of[self._occasions]
-        ]
+        sequences = self.data.sequence_of[self._occasions]
+        return np.nan_to_num(x[:, self._occasions]), levels[:, sequences]
 
     def on(self, data: Data) -> Self:
         return replace(self, data=data)
@@ -110,18 +115,19 @@ class LogitRows(Rows):
         return logits.reshape(*logits.shape[:2], *theta.shape[2:])
 
     def chances(self, theta: Floats, matrices: Any = None) -> Floats:
-        return self.at(theta, *(array[None] for array in self._covariates))
+        x, levels = self._covariates
+        return self.at(theta, x[None], levels[None])
 
     def average(self, theta: Floats) -> Floats:
-        size = self._covariates[0].shape[1]
-        some = np.random.default_rng(0).permutation(size)[:_AVERAGED_OCCASIONS]
-        x, levels = (array[None, :, some] for array in self._covariates)
+        x, levels = self._covariates
+        some = np.random.default_rng(0).permutation(x.shape[1])[:_AVERAGED_OCCASIONS]
+        x, levels = x[None, :, some], levels[None, :, some]
         batches = np.array_split(theta, 1 + theta[:, 0].size // 4000)
         return np.concatenate([self.at(batch, x, levels).mean(axis=1) for batch in batches])
 
     def ahead(self, theta: Floats, windows: Data) -> Floats:
-        x, levels = (array[:, windows.bounds[1:] - 1] for array in self.on(windows)._covariates)
-        return self.at(theta, x.T[..., None], levels.T[..., None])[:, 0]
+        (x, levels), ends = self.on(windows)._covariates, windows.bounds[1:] - 1
+        return self.at(theta, x.T[ends, :, None], levels.T[ends, :, None])[:, 0]
 
     def start(self) -> Floats:
         theta = self.layout.start(self._allowed.size).reshape(-1, *self._allowed.shape)
@@ -202,8 +208,8 @@ class LogitRows(Rows):
         )
 
     def variables(self, theta: Floats) -> Variables:
-        logits = self._logits(theta)[:, :, *[0] * (self.dims != MATRIX)]
-        found = self.layout.variables(logits, self.dims)
+        logits = self._logits(theta)
+        found = self.layout.variables(logits if self.dims == MATRIX else logits[:, :, 0], self.dims)
         for term in self.layout.terms if 0 < self._free.sum() < self._free.size else []:
             dims, values = found[term.name]
             found[f"{term.name}_free"] = ("move", *dims[2:]), values[:, self._free]
@@ -236,10 +242,8 @@ class LogitRows(Rows):
     def to_pymc(self) -> Any:
         shape = self._allowed.shape[-len(self.dims) :]
         logits = pt.log(pt.maximum(super().to_pymc(), _IMPOSSIBLE)).reshape(self._allowed.shape)
-        logits = (logits - logits[np.arange(len(self._allowed)), self._reference, None]).reshape(
-            shape
-        )
-        (total,), _ = self.layout.to_pymc(self.data, [0.0], self.dims, self._add_free)
-        self.layout.add_intercepts([logits], self.dims)
+        logits -= logits[np.arange(len(self._allowed)), self._reference, None]
+        logits = logits.reshape(shape)
+        (total,), _ = add_terms(self.layout, self.data, [logits], self.dims, self._add_free)
         total = logits + total[self._occasions] * self._free.reshape(shape)
         return pt.special.softmax(total, axis=-1) * self._allowed.reshape(shape)

@@ -63,9 +63,10 @@ class Mixture(Emission):
         return np.vecdot(weights, ndtr((y[..., None] - mu) / sigma))[..., None]
 
     def sample(self, rng: Generator, theta: Floats, size: int) -> Floats:
-        weights, *parameters = _split(theta)
+        weights, mu, sigma = _split(theta)
         chosen = pick_cells(rng, weights, size)
-        return rng.normal(*(np.take_along_axis(x, chosen, 2) for x in parameters)).mT[..., None]
+        mu, sigma = np.take_along_axis(mu, chosen, 2), np.take_along_axis(sigma, chosen, 2)
+        return rng.normal(mu, sigma).mT[..., None]
 
     def start(self, n_states: int) -> Floats:
         """Make all components alike, so that none attracts the data."""

@@ -1,6 +1,7 @@
 """Multivariate normal emissions, with a mean vector and a covariance matrix for each state."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -39,7 +40,10 @@ class MvNormal(Emission):
         middle, half_range, noise, floor = np.array([*map(measure_scales, data.values.T)]).T.copy()
         df = len(channels) + 1.0
         defaults = gaussian.Prior(middle, half_range, df, df * noise**2 / 2, floor)._asdict()
-        return cls(data, channels, gaussian.Prior(*(settings.get(*x) for x in defaults.items())))
+        prior = gaussian.Prior(*(settings.get(*default) for default in defaults.items()))
+        if prior.cov_df <= len(channels) - 1:
+            raise ValueError(f"priors['cov_df'] must be above {len(channels) - 1}.")
+        return cls(data, channels, prior)
 
     @property
     def n_parameters(self) -> float:
@@ -54,7 +58,14 @@ class MvNormal(Emission):
         n_pairs = len(self.channels) * (len(self.channels) - 1) // 2
         return {"channel_pair": np.arange(n_pairs)} if n_pairs else {}
 
-    def _split(self, theta: Floats) -> tuple[Floats, Floats]:
+    def with_values(self, values: Floats) -> Self:
+        """Return the emission for fitting to other values (value, channel), of any number."""
+        other = copy(self)
+        vars(other)["y"] = values
+        return other
+
+    def split(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Return ``mu`` (..., state, channel) and ``cov`` (..., state, channel, channel)."""
         size, rows = len(self.channels), theta.mT
         return rows[..., :size], rows[..., size:].reshape(*rows.shape[:-1], size, size)
 
@@ -62,11 +73,11 @@ class MvNormal(Emission):
         return gaussian.tables(theta, values)
 
     def cdf(self, theta: Floats, y: Floats) -> Floats:
-        mu, cov = self._split(theta[:, None])
+        mu, cov = self.split(theta[:, None])
         return ndtr((y[:, None] - mu) / np.sqrt(np.linalg.diagonal(cov)))
 
     def sample(self, rng: Generator, theta: Floats, size: int) -> Floats:
-        mu, cov = self._split(theta[:, None])
+        mu, cov = self.split(theta[:, None])
         noise = rng.normal(size=(len(mu), size, *mu.shape[2:]))
         return mu + np.matvec(np.linalg.cholesky(cov), noise)
 
@@ -114,13 +125,16 @@ class MvNormal(Emission):
         return np.hstack([mu, (root @ root.mT).reshape(len(mu), -1)]).T, occam.sum()
 
     def to_pymc(self, histories: Ints) -> Any:
+        mu = pm.Normal("mu", self.prior.mu_mean, self.prior.mu_sd, dims=("state", "channel"))
+        return pm.MvNormal.dist(by_cell(mu, histories), by_cell(self.add_cov(), histories))
+
+    def add_cov(self) -> Any:
+        """Add the covariances to the model in context, and return them."""
         size, dims = len(self.channels), ("state", "channel")
-        mu = pm.Normal("mu", self.prior.mu_mean, self.prior.mu_sd, dims=dims)
         # Bartlett's factors of the inverse Wishart, in which the floor is a simple bound.
         shapes = (self.prior.cov_df - size + 1 + np.arange(size)) / 2
-        variance = Variance(shapes, self.prior.cov_scale / 2, self.prior.sigma_floor).add_variance(
-            "variance", dims
-        )
+        prior = Variance(shapes, self.prior.cov_scale / 2, self.prior.sigma_floor)
+        variance = prior.add_variance("variance", dims)
         factor = pt.sqrt(self.prior.cov_scale / variance)[..., None] * np.eye(size)
         if size > 1:
             rows, columns = np.tril_indices(size, -1)
@@ -128,11 +142,10 @@ class MvNormal(Emission):
             factor = factor[:, rows, columns].set(coupling)
         inverse = pt.linalg.solve_triangular(factor, np.eye(size), lower=True, b_ndim=2)
         root = np.sqrt(self.prior.cov_scale)[:, None] * inverse
-        cov = pm.Deterministic("cov", root @ root.mT, dims=(*dims, "other_channel"))
-        return pm.MvNormal.dist(by_cell(mu, histories), by_cell(cov, histories))
+        return pm.Deterministic("cov", root @ root.mT, dims=(*dims, "other_channel"))
 
     def variables(self, theta: Floats) -> Variables:
-        mu, cov = self._split(theta)
+        mu, cov = self.split(theta)
         root, dims = np.linalg.cholesky(cov), ("state", "channel")
         variables: Variables = {
             "mu": (dims, mu),
@@ -160,9 +173,8 @@ class MvNormal(Emission):
         return theta[:, 0]
 
     def features(self, theta: Floats) -> Floats:
-        mu, cov = self._split(theta)
+        mu, cov = self.split(theta)
         sds = np.sqrt(np.linalg.diagonal(cov))
-        correlations = (cov / sds[..., None] / sds[..., None, :])[
-            ..., *np.tril_indices(sds.shape[2], -1)
-        ]
+        rows, columns = np.tril_indices(sds.shape[2], -1)
+        correlations = cov[..., rows, columns] / (sds[..., rows] * sds[..., columns])
         return np.concatenate([mu, np.log(sds), correlations], axis=2).mT

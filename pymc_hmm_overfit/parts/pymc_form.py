@@ -10,10 +10,10 @@ import pytensor.tensor as pt
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.data.values import storable
 from pymc_hmm_overfit.distributions.emission import log_emission_table
-from pymc_hmm_overfit.ops.likelihood import ForwardBackward
 from pymc_hmm_overfit.distributions.hidden_markov import HiddenMarkov
 from pymc_hmm_overfit.limits import MAX_STATES
 from pymc_hmm_overfit.ops.base import graph_lock
+from pymc_hmm_overfit.ops.likelihood import ForwardBackward
 from pymc_hmm_overfit.ops.stationary import stationary_distribution
 from pymc_hmm_overfit.parts.hmm import Hmm
 

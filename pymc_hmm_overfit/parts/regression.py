@@ -1,24 +1,26 @@
 """One channel under a law, whose parameters may follow formulas and its own past."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 from numpy.random import Generator
 
 from pymc_hmm_overfit.arrays import Bools, Floats, Ints, Streams
 from pymc_hmm_overfit.data.record import Data
 from pymc_hmm_overfit.data.steps import positions
 from pymc_hmm_overfit.kernels.predictors import Problem
-from pymc_hmm_overfit.laws.base import Law
-from pymc_hmm_overfit.laws.priors import ANGLE, Prior, wrapped
+from pymc_hmm_overfit.laws.base import Conjugate, Law
+from pymc_hmm_overfit.laws.priors import Prior, wrapped
 from pymc_hmm_overfit.parts.coefficients import Coefficients
 from pymc_hmm_overfit.parts.emission import Emission, Refit, Variables
-from pymc_hmm_overfit.parts.solver import Solver, problem_for
+from pymc_hmm_overfit.parts.problems import problem_for
+from pymc_hmm_overfit.parts.pymc_terms import add_parameters
+from pymc_hmm_overfit.parts.solver import Solver
+from pymc_hmm_overfit.parts.support import check_support, values_of
 
 
 @cache
@@ -37,29 +39,6 @@ def on_links_scale(law: Law, names: tuple[str, ...]) -> Callable[..., Any]:
 @cache
 def _argument(position: int) -> Callable[..., Any]:
     return lambda *arguments: arguments[position]
-
-
-def _values_of(givens: dict[str, Any], data: Data) -> dict[str, Any]:
-    return {
-        k: data.covariates[v].to_numpy() if isinstance(v, str) else v for k, v in givens.items()
-    }
-
-
-def check_support(law: Law, data: Data, channel: int, givens: dict[str, Any]) -> None:
-    """Refuse, by its row, the first value of a channel that the law cannot emit."""
-    y, trials = data.values[:, channel], _values_of(givens, data).get("trials", np.inf)
-    outside = law.support.excludes(y) | (y > trials) | (trials > np.floor(trials))
-    problem = f"must be {law.support.text}" + ", up to a whole number of `trials`" * (
-        "trials" in givens
-    )
-    if not outside.any() and (outside := np.isin(y, law.open_ends)).any():
-        problem = "cannot lie at an end of their range that the training data did not hold"
-    if outside.any():
-        name = f" in {data.encoder.column_names[channel]!r}" * bool(data.encoder.channels)
-        raise ValueError(
-            f"The {law.name} values{name} {problem}: found {y[outside][0]:g} at "
-            f"{data.describe_row(outside.argmax())}."
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,27 +61,36 @@ class Regression(Emission):
     givens: dict[str, Any]
     prefix: str = ""
     scores_openings: bool = False
+    _solvers: dict[int, Solver] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_support(law := self.law, self.data, self.channels[0], self.givens)
-        plain = self.layout.is_plain and self.layout.priors.own.all() and law.conjugate
+        check_support(self.law, self.data, self.channels[0], self.givens)
         varies = not self.layout.is_plain or str in map(type, self.givens.values())
         lags = max((p.design.memory for p in self.layout.predictors if p.design), default=0)
-        vars(self).update(memory=self.layout.memory, n_past=self.layout.memory + lags)
-        vars(self).update(varies=varies, _solvers={})
         vars(self).update(
-            _conjugate=plain, _prior=plain and plain.hyperparameters(self._own_settings)
+            memory=self.layout.memory, n_past=self.layout.memory + lags, varies=varies
         )
 
-    _conjugate = _prior = _solvers = None
+    @cached_property
+    def _conjugate(self) -> Conjugate | None:
+        return self.law.conjugate if self.layout.is_plain and self.layout.priors.own.all() else None
+
+    @cached_property
+    def _prior(self) -> Any:
+        return self._conjugate and self._conjugate.hyperparameters(self._own_settings)
 
     @cached_property
     def _givens(self) -> dict[str, Any]:
-        return _values_of(self.givens, self.data)
+        return values_of(self.givens, self.data)
 
     @property
-    def _typical_givens(self) -> dict[str, Any]:
+    def _givens_by_step(self) -> dict[str, Any]:
+        return {name: x[:, None] if np.ndim(x) else x for name, x in self._givens.items()}
+
+    @property
+    def typical_givens(self) -> dict[str, Any]:
+        """The median of each known argument."""
         return {k: np.quantile(v, 0.5, method="lower") for k, v in self._givens.items()}
 
     @cached_property
@@ -111,7 +99,8 @@ class Regression(Emission):
         return {"y": self.y[:, 0]} | known | self.law.data_terms(self.y[:, 0])
 
     @cached_property
-    def _problem(self) -> Problem:
+    def problem(self) -> Problem:
+        """The data as the solver reads them."""
         signal, age = self._signal, positions(self.data.lengths)
         lags = range(1, self.memory + 1)
         lagged = np.reshape(
@@ -123,13 +112,14 @@ class Regression(Emission):
             scored=problem.scored & (self.scores_openings | (age >= self.memory))
         )
 
-    def _solver(self, theta: Floats) -> Solver:
+    def solver(self, theta: Floats) -> Solver:
+        """Return the solver for as many states as ``theta`` has."""
         if (n_states := theta.shape[2]) not in self._solvers:
             free = np.ones(theta.shape[1:], bool)
             free[: len(self.priors)] = [[not prior.is_point] for prior in self.priors.values()]
             density = on_links_scale(self.law, tuple(self._inputs))
             varying = tuple(np.ndim(value) > 0 for value in self._inputs.values())
-            self._solvers[n_states] = Solver(self.layout, density, varying, self._problem, free)
+            self._solvers[n_states] = Solver(self.layout, density, varying, self.problem, free)
         return self._solvers[n_states]
 
     @property
@@ -142,17 +132,18 @@ class Regression(Emission):
 
     @property
     def scored(self) -> Bools:
-        return self._problem.scored[:, None] if self.varies else super().scored
+        return self.problem.scored[:, None] if self.varies else super().scored
 
     @property
     def n_parameters(self) -> float:
-        known = sum(prior.is_point for prior in self.priors.values())
-        return float((self.layout.priors.own & self.layout.fixed_rows).sum() - known)
+        pairs = zip(self.priors.values(), self.layout.predictors, strict=True)
+        known = sum(prior.is_point and predictor.own for prior, predictor in pairs)
+        return self.layout.n_fixed[0] - known
 
     def table(self, theta: Floats) -> Floats:
         if self._conjugate:
             return self._conjugate.tables(theta, self.y)
-        return self._solver(theta).evaluate(theta)
+        return self.solver(theta).evaluate(theta)
 
     def typical(self, theta: Floats) -> dict[str, Floats]:
         """Return each parameter (draw, 1, state) at typical covariates."""
@@ -163,7 +154,7 @@ class Regression(Emission):
         """Return each parameter (draw, 1 or step, history)."""
         if not self.varies:
             return self.typical(theta)
-        solver, first = self._solver(theta), len(self._inputs)
+        solver, first = self.solver(theta), len(self._inputs)
         return {
             name: link.inverse(solver.evaluate(theta, _argument(first + i), True, paired))
             for i, (name, link) in enumerate(self.law.links.items())
@@ -172,7 +163,7 @@ class Regression(Emission):
     def tables_at(self, theta: Floats, values: Floats) -> Floats:
         if self._conjugate:
             return self._conjugate.tables(theta, values)
-        givens = self._typical_givens | self.law.data_terms(values)
+        givens = self.typical_givens | self.law.data_terms(values)
         with np.errstate(all="ignore"):
             tables = self.law.log_density(values, **self.typical(theta), **givens)
         outside = self.law.support.excludes(values) | np.isin(values, self.law.open_ends)
@@ -186,15 +177,14 @@ class Regression(Emission):
             codes, values = pd.factorize(y[:, 0], use_na_sentinel=False)
             y = values[:, None]
         inside = wrapped(y) if support.circular else y.clip(support.lower, support.upper)
-        givens = {name: x[:, None] if np.ndim(x) else x for name, x in self._givens.items()}
         with np.errstate(divide="ignore"):
-            cdf = self.law.cdf(inside, **self.stepwise(theta), **givens)
+            cdf = self.law.cdf(inside, **self.stepwise(theta), **self._givens_by_step)
         return np.where(y < support.lower, 0.0, cdf)[:, codes, :, None]
 
     def sample(self, rng: Generator, theta: Floats, size: int) -> Floats:
         shape = (len(theta), size, theta.shape[2])
         parameters = {name: np.broadcast_to(x, shape) for name, x in self.typical(theta).items()}
-        return self.law.simulate(rng, **parameters, **self._typical_givens)[..., None]
+        return self.law.simulate(rng, **parameters, **self.typical_givens)[..., None]
 
     def emit(self, rng: Generator, theta: Floats, windows: Data) -> Floats:
         if not self.varies:
@@ -233,12 +223,12 @@ class Regression(Emission):
     def update(self, streams: Streams, theta: Floats, weights: Floats) -> Floats:
         if self._conjugate:
             return self._conjugate.update(streams, self._prior, theta, self.y, weights)
-        return self._solver(theta).update(streams, theta, weights)
+        return self.solver(theta).update(streams, theta, weights)
 
     def refit(self, theta: Floats, weights: Floats) -> Refit:
         if self._conjugate:
             return Refit(*self._conjugate.estimate(self._prior, self.y, weights))
-        return self._solver(theta).refit(theta, weights)
+        return self.solver(theta).refit(theta, weights)
 
     def merged(self, theta: Floats, shares: Floats) -> Floats:
         merged = theta @ shares
@@ -256,7 +246,7 @@ class Regression(Emission):
     def residuals(self, theta: Floats) -> Floats:
         if self.layout.is_plain:
             return self.cluster_features()
-        location = self._solver(theta).evaluate(theta, _argument(len(self._inputs)), True)
+        location = self.solver(theta).evaluate(theta, _argument(len(self._inputs)), True)
         left = self._signal[:, None] - location[0].mean(axis=1, keepdims=True)
         return np.hstack([np.cos(left), np.sin(left)]) if self.circular[0] else left
 
@@ -273,7 +263,7 @@ class Regression(Emission):
             found[f"{predictor.name}_effect_sd"] = predictor.effect_sd
             found[f"{predictor.name}_spread"] = predictor.spread
         if self.memory:
-            found[f"{self.prefix}phi_sd"] = self.layout.priors.shapes[-1, 2] ** -0.5
+            found[f"{self.prefix}phi_sd"] = self.layout.shapes[-1].precision ** -0.5
         return found
 
     @property
@@ -283,13 +273,11 @@ class Regression(Emission):
     def variables(self, theta: Floats) -> Variables:
         found: Variables = {}
         typical = {name: values[:, 0] for name, values in self.typical(theta).items()}
-        for (name, prior), predictor in zip(
-            self.priors.items(), self.layout.predictors, strict=True
-        ):
+        for name, predictor in zip(typical, self.layout.predictors, strict=True):
             values = typical[name] if predictor.own else typical[name][:, 0]
-            for key, x in prior.variables(predictor.name, values).items():
+            for key, x in self.priors[name].variables(predictor.name, values).items():
                 found[key] = ("state",) * predictor.own, x
-        for name, values in self.law.derived(**typical, **self._typical_givens).items():
+        for name, values in self.law.derived(**typical, **self.typical_givens).items():
             found[self.prefix + name] = ("state",), values
         return found | self.layout.variables(theta)
 
@@ -321,36 +309,9 @@ class Regression(Emission):
 
     def features(self, theta: Floats) -> Floats:
         features = theta[:, self.layout.priors.own & self.layout.fixed_rows].clip(-1e100, 1e100)
-        if ANGLE in self.law.links.values() and self.layout.predictors[0].own:
+        if self.law.support.circular and self.layout.predictors[0].own:
             return np.hstack([np.cos(features[:, :1]), np.sin(features[:, :1]), features[:, 1:]])
         return features
 
     def to_pymc(self, histories: Ints) -> Any:
-        links, ones = self.law.links, np.ones(histories.max() + 1)
-        typical = {
-            name: prior.to_pymc(predictor.name, ("state",) * predictor.own)
-            for (name, prior), predictor in zip(
-                self.priors.items(), self.layout.predictors, strict=True
-            )
-        }
-        by_state = {name: x if x.ndim else x * ones for name, x in typical.items()}
-        for name, value in self.law.derived(**by_state, **self._typical_givens).items():
-            pm.Deterministic(self.prefix + name, value, dims="state")
-        now = histories[:, 0] if len(histories) > len(ones) else slice(None)
-        parameters = {name: x[now] for name, x in by_state.items()}
-        if not self.layout.is_plain:
-            intercepts = [links[name].forward(x) for name, x in typical.items()]
-            totals, phi = self.layout.to_pymc(self.data, intercepts)
-            self.layout.add_intercepts(intercepts, ("state",))
-            totals = [total * ones for total in totals]
-            location = totals[0][:, now]
-            for lag, signal in enumerate(self._problem.lagged, start=1):
-                earlier = totals[0] * np.ones((len(signal), 1))
-                earlier = earlier[np.maximum(np.arange(len(signal)) - lag, 0)][:, histories[:, lag]]
-                deviation = (np.nan_to_num(signal)[:, None] - earlier) * ~np.isnan(signal[:, None])
-                pull = (phi[..., lag - 1] * ones)[now]
-                location += pull * (np.sin(deviation) if self.circular[0] else deviation)
-            totals = [location, *(total[:, now] for total in totals[1:])]
-            parameters = {k: links[k].inverse(x) for k, x in zip(links, totals, strict=True)}
-        givens = {name: x[:, None] if np.ndim(x) else x for name, x in self._givens.items()}
-        return self.law.to_pymc(**parameters, **givens)
+        return self.law.to_pymc(**add_parameters(self, histories), **self._givens_by_step)

@@ -107,7 +107,9 @@ class Rows:
 
     def variables(self, theta: Floats) -> Variables:
         """Return the variables of the PyMC model."""
-        found: Variables = {self.name: (self.dims, theta[:, 0, *[0] * (self.dims == VECTOR)])}
+        found: Variables = {
+            self.name: (self.dims, theta[:, 0, 0] if self.dims == VECTOR else theta[:, 0])
+        }
         for state, row in enumerate(self.prior.concentration):
             if not self.prior.concentration.all() and np.count_nonzero(row) > 1:
                 name = f"{self.name}_from_{state}"

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from pymc_hmm_overfit.arrays import Bools, Floats, Ints, Streams
-from pymc_hmm_overfit.data.record import Data
 from pymc_hmm_overfit.kernels import newton
 from pymc_hmm_overfit.kernels.calls import check_shape, clean
+from pymc_hmm_overfit.kernels.newton import Shape
 from pymc_hmm_overfit.kernels.predictors import ALL_AT_ONCE, BY_STATE, Problem, Stage, fill_tables
 from pymc_hmm_overfit.kernels.random import gammas, normals, uniforms
 from pymc_hmm_overfit.kernels.tracing import compiled
@@ -18,45 +18,6 @@ from pymc_hmm_overfit.parts.emission import Refit
 
 _TOLERANCE = 0.02
 _LARGEST_JOINT_FIT = 150
-
-
-def problem_for(
-    layout: Coefficients, data: Data, given: Floats, lagged: Floats, circular: bool = False
-) -> Problem:
-    """Return the kernels' view of the data. A step is scored if it has its value and covariates."""
-    blocks, columns, first_rows = layout.covariates(data), [], {}
-    for index, block in enumerate(blocks):
-        first_rows.setdefault(id(block), (sum(len(b) for _, b in first_rows.values()), block))
-        columns.append([index, -1, index, -1, layout.predictors[index].own])
-        if len(block) and block[-1].any():
-            columns.append([index, first_rows[id(block)][0] + len(block) - 1, -1, -1, 0])
-    pulls = []
-    for term in layout.terms:
-        group = layout.groups.index(term.group) if term.group else -1
-        for i, column in enumerate(term.columns):
-            x = first_rows[id(blocks[term.predictor])][0] + column
-            columns.append([term.predictor, x, term.rows.start + i, group, term.own])
-        if term.predictor < 0:
-            pulls = [[0, -1, row, -1, term.own] for row in range(term.rows.start, term.rows.stop)]
-    x = np.concatenate([block for _, block in first_rows.values()])
-    complete = ~np.isnan(x).any(axis=0)
-    for lag, row in enumerate(lagged, start=1):
-        row[lag:][~complete[:-lag]] = np.nan
-    varying = np.array([len(block) > 0 for block in blocks])
-    varying[0] |= len(lagged) > 0
-    levels = layout.levels(data)
-    return Problem(
-        clean(given),
-        complete & ~np.isnan(given[0, 0]),
-        np.nan_to_num(x),
-        np.array(columns, np.int64),
-        varying,
-        data.bounds if len(levels) else data.bounds[[0, -1]],
-        levels,
-        clean(lagged),
-        np.array(pulls, np.int64).reshape(-1, 5),
-        circular,
-    )
 
 
 def _stage(blocks: Any, size: int, split: int) -> Stage:
@@ -161,7 +122,7 @@ class Solver:
         theta = theta.copy()
         self._run(newton.metropolis, self._sampled_stages, theta, weights, given, streams)
         for term in self.layout.populations:
-            if term.group:
+            if term.rows.start in self._partners:
                 theta = self._slide(streams, theta, term, log_prior)
             count, scale = self._variance_posterior(theta, term, 0.0)
             self._set_variance(theta, term, scale / gammas(streams, np.full(scale.shape, count)))
@@ -173,9 +134,11 @@ class Solver:
         laplace, common = np.zeros((2, *theta.shape)), np.zeros(len(theta))
         self._run(newton.climb, self._fitted_stages, theta, weights, given, laplace, 30, _TOLERANCE)
         for term in layout.populations:
-            if term.group:
+            doubt = laplace[1][:, term.rows]
+            if term.rows.start in self._partners:
                 theta = self._slide(None, theta, term, None)
-            count, scale = self._variance_posterior(theta, term, laplace[1][:, term.rows])
+                common += self._log_slack(theta, term, doubt)
+            count, scale = self._variance_posterior(theta, term, doubt)
             self._set_variance(theta, term, scale / count)
             ratio = layout.predictors[term.predictor].spread ** 2 * count / scale
             terms = np.log(ratio) - ratio + np.log(2 * np.pi / count) / 2
@@ -213,10 +176,26 @@ class Solver:
                 found[term.rows.start] = np.array(rows), np.transpose(loadings)
         return found
 
+    def _log_slack(self, theta: Floats, term: Term, doubt: Floats) -> Floats:
+        """Return how much wider fixed coefficients are when a group's effects can make up for them.
+
+        Laplace's factor is found block by block, with the others held. ``doubt`` (draw, level,
+        state) is the variance of each effect.
+        """
+        (rows, loadings), free = self._partners[term.rows.start], self._free[term.rows.start]
+        variance, shapes = theta[:, None, term.variance, free], self.layout.priors.shapes
+        unshrunk = (doubt[..., free] / variance).clip(1e-12, 1)
+        prior = np.diag(
+            [max(shape.precision, shape.ridge) for shape in map(Shape._make, shapes[rows])]
+        )
+        held, loose = (
+            np.linalg.slogdet(prior + np.einsum("dls,la,lb->dsab", x, loadings, loadings))[1]
+            for x in ((1 / unshrunk - 1) / variance, (1 - unshrunk) / variance)
+        )
+        return (held - loose).sum(axis=1) / 2
+
     def _slide(self, streams: Streams | None, theta: Floats, term: Term, log_prior: Any) -> Floats:
         """Trade a group's effects for fixed ones that give the same fit, along which steps crawl."""
-        if term.rows.start not in self._partners:
-            return theta
         rows, loadings = self._partners[term.rows.start]
         covariance = np.linalg.inv(loadings.T @ loadings)
         shift = covariance @ loadings.T @ theta[:, term.rows]

@@ -98,13 +98,15 @@ class NegativeBinomial(Geometric):
         )
         choices = matrices * (1 - stays)
         choices /= choices.sum(axis=3, keepdims=True) + 1e-300
+        # A phase that is not the last ignores its choice of state, so that is filled in.
         if streams is None:
             moves += ended[..., None] * choices
-        for draw in range(0 if streams is None else len(moves)):  # the choices that were ignored
-            events = np.arange(ended[draw].size).repeat(ended[draw].astype(int).ravel())
-            levels = uniforms(streams[draw : draw + 1], len(events)).T * (1 - 1e-12)
-            picked = (choices[draw].reshape(-1, size)[events].cumsum(axis=1) <= levels).sum(axis=1)
-            np.add.at(moves[draw].reshape(-1, size), (events, picked), 1)
+        else:
+            for draw, own in enumerate(moves.reshape(len(moves), -1, size)):
+                events = np.arange(len(own)).repeat(ended[draw].astype(int).ravel())
+                levels = uniforms(streams[draw : draw + 1], len(events)).T * (1 - 1e-12)
+                cumulative = choices[draw].reshape(-1, size)[events].cumsum(axis=1)
+                np.add.at(own, (events, (cumulative <= levels).sum(axis=1)), 1)
         return moves, jumps.sum(axis=(1, 2)).mT
 
     def equivalent(self, theta: Any, matrix: Any, n_states: int) -> Any:

@@ -11,8 +11,7 @@ from scipy import integrate, stats
 
 from pymc_hmm_overfit.kernels.tracing import CHUNK, compiled
 from pymc_hmm_overfit.laws import LAWS
-from pymc_hmm_overfit.laws.broad import with_outliers
-from pymc_hmm_overfit.laws.extended import WithMasses
+from pymc_hmm_overfit.laws.extended import WithMasses, WithOutliers
 from pymc_hmm_overfit.parts.regression import on_links_scale
 from tests import oracles
 from tests.helpers import INTERPRETED
@@ -66,11 +65,11 @@ def with_masses(inner, *masses):
     return Case(law, inner.parameters | extra, density, inner.givens)
 
 
-def stray(inner, seen, broad):
+def stray(inner, broad):
     def density(y):
-        return 0.8 * inner.density(y) + 0.2 * broad(y)
+        return 0.8 * inner.density(y) + 0.2 * broad.density(y)
 
-    law = with_outliers(inner.law, np.array(seen))
+    law = WithOutliers(inner.law, broad.law, broad.parameters | broad.givens)
     return Case(law, inner.parameters | {"outlier_rate": 0.2}, density, inner.givens)
 
 
@@ -123,12 +122,12 @@ CASES |= {
     "gamma or zero": with_masses(CASES["gamma"], (0.0, 0.3)),
     "lognormal or zero": with_masses(CASES["lognormal"], (0.0, 0.3)),
     "beta or one": with_masses(CASES["beta"], (1.0, 0.3)),
-    "real outliers": stray(CASES["normal"], [-2, 0, 10], stats.t(4, 0, 5).pdf),
-    "positive outliers": stray(CASES["lognormal"], [1, 30], stats.gamma(1.5, scale=10).pdf),
-    "count outliers": stray(CASES["zero_inflated_poisson"], [0, 11], stats.nbinom(1.5, 0.2).pmf),
-    "angle outliers": stray(CASES["wrapped_cauchy"], [0, 1], stats.vonmises(1e-6).pdf),
+    "real outliers": stray(CASES["normal"], CASES["student_t"]),
+    "positive outliers": stray(CASES["lognormal"], CASES["gamma"]),
+    "count outliers": stray(CASES["zero_inflated_poisson"], SPREAD),
+    "angle outliers": stray(CASES["wrapped_cauchy"], CASES["vonmises"]),
     "beta, ends and outliers": with_masses(
-        stray(CASES["beta"], [0, 1], np.ones_like), (0.0, 0.2), (1.0, 0.1)
+        stray(CASES["beta"], plain("beta", beta(0.5, 2), mu=0.5, nu=2.0)), (0.0, 0.2), (1.0, 0.1)
     ),
 }
 

@@ -99,6 +99,8 @@ PARTS = {
     "autoregression": case("real", "normal", "real ~ x", autoregression=2, shared="phi"),
     "count_autoregression": case("count", "poisson", autoregression=1, n_states=3),
     "angle_autoregression": case("angle", "vonmises", autoregression=1),
+    "correlated_terms": case("real other", "mvnormal", "y ~ x + (1 | id)", shared="id"),
+    "correlated_lags": case("real other", "mvnormal", "y ~ x", autoregression=1),
 }
 CASES = FAMILIES | PARTS
 

@@ -47,6 +47,8 @@ COMBINATIONS = {
         allowed="left_to_right",
         **DWELL,
     ),
+    "one_correlated": case("real other", "mvnormal", "real ~ s(x)", "other ~ 1", shared="other_mu"),
+    "correlated_dwell": case("real other rounded", "mvnormal", autoregression=1, **DWELL),
     "one_state": case("real", "normal", "y ~ x", "transition ~ x", autoregression=1, n_states=1),
 }
 

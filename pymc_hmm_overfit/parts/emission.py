@@ -4,7 +4,7 @@
 present state, then as many earlier ones as the emission's ``memory``, as the digits of one number.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -93,6 +93,10 @@ class Emission:
     def tables_at(self, theta: Floats, values: Floats) -> Floats:
         """Return log densities (draw, value, state) of (value, channel), at typical covariates."""
         raise NotImplementedError
+
+    def fixed(self, theta: Floats) -> Callable[[Floats], Floats]:
+        """Return ``tables_at`` for these draws, as quick as it can be for one value at a time."""
+        return lambda values: self.tables_at(theta, values)
 
     def cdf(self, theta: Floats, y: Floats) -> Floats:
         """Return P(Y <= y) as (draw, step, history, channel), for ``y`` shaped like the data."""

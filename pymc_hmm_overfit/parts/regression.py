@@ -163,13 +163,22 @@ class Regression(Emission):
     def tables_at(self, theta: Floats, values: Floats) -> Floats:
         if self._conjugate:
             return self._conjugate.tables(theta, values)
-        givens = self.typical_givens | self.law.data_terms(values)
-        with np.errstate(all="ignore"):
-            tables = self.law.log_density(values, **self.typical(theta), **givens)
-        outside = self.law.support.excludes(values) | np.isin(values, self.law.open_ends)
-        return np.where(
-            np.isnan(values), 0.0, np.where(outside | np.isnan(tables), -np.inf, tables)
-        )
+        return self.fixed(theta)(values)
+
+    def fixed(self, theta: Floats) -> Callable[[Floats], Floats]:
+        law = self.law
+        known = {k: x.copy() for k, x in self.typical(theta).items()} | self.typical_givens
+
+        def tables_at(values: Floats) -> Floats:
+            with np.errstate(all="ignore"):
+                tables = law.log_density(values, **known, **law.data_terms(values))
+            outside = law.support.excludes(values) | (values == law.open_ends).any(1, keepdims=True)
+            if outside.any() or np.isnan(tables).any() or np.isnan(values).any():
+                tables = np.where(outside | np.isnan(tables), -np.inf, tables)
+                return np.where(np.isnan(values), 0.0, tables)
+            return tables
+
+        return tables_at
 
     def cdf(self, theta: Floats, y: Floats) -> Floats:
         support, codes = self.law.support, slice(None)

@@ -6,7 +6,9 @@ from pymc_hmm_overfit import datasets
 from pymc_hmm_overfit.analysis.checks import compute_log_likelihood, pseudo_residuals, score
 from pymc_hmm_overfit.analysis.convergence import ConvergenceWarning
 from pymc_hmm_overfit.analysis.densities import emission_density
+from pymc_hmm_overfit.analysis.effects import effects
 from pymc_hmm_overfit.analysis.forecast import forecast
+from pymc_hmm_overfit.analysis.online import Online, online
 from pymc_hmm_overfit.analysis.states import (
     dwell_times,
     sample_states,
@@ -32,6 +34,7 @@ from pymc_hmm_overfit.labels.relabel import relabel
 from pymc_hmm_overfit.ops.stationary import stationary_distribution
 from pymc_hmm_overfit.order.posterior import TooFewStatesWarning, order_posterior
 from pymc_hmm_overfit.plots.dwell import plot_dwell
+from pymc_hmm_overfit.plots.effects import plot_effects
 from pymc_hmm_overfit.plots.emissions import plot_emissions
 from pymc_hmm_overfit.plots.forecast import plot_forecast
 from pymc_hmm_overfit.plots.order import plot_order
@@ -52,6 +55,7 @@ __all__ = [
     "ConvergenceWarning",
     "ExponentialSimplex",
     "HiddenMarkov",
+    "Online",
     "Summary",
     "TooFewStatesWarning",
     "TruncatedDirichlet",
@@ -63,6 +67,7 @@ __all__ = [
     "default_priors",
     "discrete_emission",
     "dwell_times",
+    "effects",
     "emission_density",
     "fit",
     "fit_many",
@@ -72,8 +77,10 @@ __all__ = [
     "mixing_rate",
     "mixture_emission",
     "model_of",
+    "online",
     "order_posterior",
     "plot_dwell",
+    "plot_effects",
     "plot_emissions",
     "plot_forecast",
     "plot_order",

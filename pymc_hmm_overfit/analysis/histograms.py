@@ -114,9 +114,9 @@ def histogram_of(draws: Posterior, column: int, scale: str, ci_prob: float | Non
         edges = np.unique(edges.clip(0, 1 if len(ends) > 1 else np.inf))
     counts, places = np.histogram(y, edges)[0], (edges[1:] + edges[:-1]) / 2
     if emission.varies:
-        cuts = np.floor(edges) if discrete else 10**edges if log else edges
+        cuts: Any = np.floor(edges) if discrete else 10**edges if log else edges
         cuts = cuts.clip(-np.pi, np.pi - 1e-12) if circular else cuts
-        fitted = _masses_by_steps(draws, column, cuts) / np.diff(edges)[:, None]
+        fitted: Any = _masses_by_steps(draws, column, cuts) / np.diff(edges)[:, None]
     else:
         if not discrete:
             even = np.linspace(edges[0], edges[-1], _N_POINTS + 1)

@@ -13,6 +13,7 @@ from numpy.random import Generator
 from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.data.record import Data
 from pymc_hmm_overfit.draws.batching import N_PARTS, in_batches, threads_for
+from pymc_hmm_overfit.draws.covariates import Covariates
 from pymc_hmm_overfit.kernels.passes import Passes
 from pymc_hmm_overfit.kernels.stationary import stationary_laws
 from pymc_hmm_overfit.parts.emission import Emission, Variables
@@ -239,6 +240,11 @@ class Posterior:
     def options(self) -> Options | None:
         """The options of ``fit`` that state this very model, if there are any."""
         return None
+
+    @cached_property
+    def covariates(self) -> Covariates:
+        """The model at other covariates."""
+        return Covariates(self.hmm, self.parameters)
 
     def like_options(self) -> Options:
         """Return options with the same likelihood as this model, or refuse."""

@@ -64,7 +64,9 @@ class Summary:
         if max(map(len, table.to_string().splitlines())) <= width:
             return table
         rows = [label for quantity in quantities for label in (quantity, "")]
-        return pd.DataFrame(cells.reshape(len(names), -1).T, rows, names)
+        return pd.DataFrame(
+            np.strings.replace(cells, " ", "").reshape(len(names), -1).T, rows, names
+        )
 
     def _sections(self, width: float) -> list[tuple[str, pd.DataFrame, str]]:
         """Return the heading, the cells and the caption of each table that has any."""

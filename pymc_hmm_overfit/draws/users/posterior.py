@@ -20,7 +20,9 @@ from pymc_hmm_overfit.data.record import Data
 from pymc_hmm_overfit.distributions.arguments import current_value
 from pymc_hmm_overfit.distributions.emission import is_random, known_shape, log_emission_table
 from pymc_hmm_overfit.distributions.random_variable import HiddenMarkovRV, split_inputs
+from pymc_hmm_overfit.draws.covariates import Covariates
 from pymc_hmm_overfit.draws.posterior import CHOSEN_LABELS, Future, Posterior, drawn_in, flat_values
+from pymc_hmm_overfit.draws.users.covariates import DataCovariates
 from pymc_hmm_overfit.draws.users.future import FutureModel
 from pymc_hmm_overfit.draws.users.graphs import Evaluator
 from pymc_hmm_overfit.draws.users.parts import NEEDS_SET_DATA, GraphEmission
@@ -109,6 +111,12 @@ class Sampled(Posterior):
     def n_parameters(self) -> float:
         """A built-in form counts parameters that the user may have fixed, tied or shared."""
         return min(self.emission.n_parameters, self.reader.emission.n_parameters)
+
+    @cached_property
+    def covariates(self) -> Covariates:
+        if not (self.emission.varies or self.hmm.moves.varies):
+            return Covariates(self.hmm, self.parameters)
+        return DataCovariates(self.hmm, self.parameters, self.reader, self.renaming)
 
     def _n_free(self, tensors: Any) -> int:
         return sum(x[0].size for x in self.reader.evaluator.reached(list(tensors)).values())

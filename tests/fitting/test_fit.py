@@ -159,7 +159,9 @@ def test_reduce_keeps_the_priors_and_takes_an_order():
 def test_the_translated_model_finds_the_known_gain_and_loss():
     clones = oracles.reference_data("coriell")
     lengths = clones.groupby("chromosome").size()
-    idata = quick_fit(clones["gm05296"], "translated", n_states=3, lengths=lengths, tune=500)
+    idata = quick_fit(
+        clones["gm05296"], "translated", n_states=3, lengths=lengths, chains=4, thin=1
+    )
     clones = clones.assign(call=ph.state_probabilities(idata).argmax("state").values - 1)
     clones = clones.dropna(subset="gm05296").query("chromosome < 23")
     gain = clones.query("chromosome == 10 and 65000 <= position_kb <= 110000")

@@ -36,17 +36,17 @@ def fit_all(series=SERIES, **options):
         return ph.fit_many(series, **OPTIONS | options)
 
 
-class KillsItsFirstWorker:
+def kills_its_first_worker(marker):
     """Data whose first reading, anywhere, ends the process that reads them."""
 
-    def __init__(self, marker):
-        self.marker = marker
+    class Fatal:  # local, so that it is sent by value and a worker need not import the tests
+        def __array__(self, *_, **__):
+            if not marker.exists():
+                marker.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return Y
 
-    def __array__(self, *_, **__):
-        if not self.marker.exists():
-            self.marker.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-        return Y
+    return Fatal()
 
 
 def test_a_bad_series_costs_no_other_in_threads():
@@ -63,7 +63,7 @@ def test_dask_gives_the_same_results_though_a_worker_is_killed(tmp_path):
         LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
         Client(cluster) as client,
     ):
-        series = SERIES | {"fatal": KillsItsFirstWorker(tmp_path / "killed")}
+        series = SERIES | {"fatal": kills_its_first_worker(tmp_path / "killed")}
         fits = fit_all(series, executor=client.get_executor())
         study = ph.simulation_study(TRUTH, 50, 2, executor=client.get_executor(), **OPTIONS)
     assert (tmp_path / "killed").exists()
@@ -196,7 +196,8 @@ def test_the_risk_of_categories_is_measured_by_their_labels():
 
 def test_a_study_on_threads_leaves_pytensors_flags_alone():
     def flags():
-        return {name: getattr(pytensor.config, name) for name in pytensor.config._config_var_dict}
+        names = pytensor.config._config_var_dict.keys() - {"blas__ldflags"}  # asking for it warns
+        return {name: getattr(pytensor.config, name) for name in names}
 
     before, truth = flags(), ph.HiddenMarkov.dist(np.full((2, 2), 0.5), pm.Laplace.dist([0, 4], 1))
     with ThreadPoolExecutor(4) as pool:

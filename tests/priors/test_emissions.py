@@ -57,3 +57,10 @@ def test_a_name_keeps_two_emissions_apart():
     with pm.Model() as model:
         ph.Channels(ph.mixture_emission(Y, 2, name="a"), ph.translated_emission(Y, 2, name="b"))
     assert {"a::mu", "b::mu", "b::shift"} <= set(model.named_vars)
+
+
+@pytest.mark.parametrize(("name", "prefix"), [("", "outer::"), ("a", "outer::a::")])
+def test_a_named_model_prefixes_the_variables_once(name, prefix):
+    with pm.Model(name="outer") as model:
+        ph.HiddenMarkov("y", np.eye(2), ph.mixture_emission(Y, 2, name=name), observed=Y)
+    assert {f"{prefix}mu", "outer::y"} <= set(model.named_vars)

@@ -38,7 +38,11 @@ class Fitted(Posterior):
     stated: Options
 
     sorts_labels = True
-    advice = 'Raise `tune` and `draws`; if chains still differ, try sampler="tempering".'
+
+    @property
+    def advice(self) -> str:  # type: ignore[override]
+        tempering = '; if chains still differ, try sampler="tempering"'
+        return f"Raise `tune` and `draws`{tempering * (not self.emission.flexible)}."
 
     @property
     def options(self) -> Options:

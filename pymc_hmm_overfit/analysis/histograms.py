@@ -105,14 +105,14 @@ def histogram_of(draws: Posterior, column: int, scale: str, ci_prob: float | Non
     masses = {end: int(count) for end in ends if (count := (y == end).sum())}
     y = y[~np.isin(y, ends)] if sum(masses.values()) < size else y
     y = np.log10(y) if log else wrapped(y) if circular else y
-    edges = _edges(y, discrete, whole=scale != "auto" or log)
+    edges: Any = _edges(y, discrete, whole=scale != "auto" or log)
     if (categories := draws.categories(column)) is not None:
         edges = np.arange(len(categories) + 1) - 0.5
     elif circular:
         edges = np.linspace(-np.pi, np.pi, min(len(edges), 25))
     elif not (discrete or log) and ends:  # a bar must not reach where no value can be
         edges = np.unique(edges.clip(0, 1 if len(ends) > 1 else np.inf))
-    counts, places = np.histogram(y, edges)[0], (edges[1:] + edges[:-1]) / 2
+    counts, places = np.histogram(y, edges)[0], np.asarray((edges[1:] + edges[:-1]) / 2)
     if emission.varies:
         cuts: Any = np.floor(edges) if discrete else 10**edges if log else edges
         cuts = cuts.clip(-np.pi, np.pi - 1e-12) if circular else cuts

@@ -23,7 +23,7 @@ def _entries(
     """Yield each entry along the last ``dims`` of ``values``, named as in ``cov[a, b]``."""
     sizes = values.shape[values.ndim - len(dims) :]
     axes = [np.asarray(labels.get(dim, range(size))) for dim, size in zip(dims, sizes, strict=True)]
-    symmetric = len(dims) == 2 and np.array_equal(values, values.swapaxes(-1, -2))
+    symmetric = len(dims) == 2 and sizes[0] == sizes[1] and np.allclose(values, values.mT, atol=0)
     is_move = dims[:2] == ("state", "next_state")
     for index in product(*map(range, sizes)):
         own, where = values[..., *index], [str(x[i]) for x, i in zip(axes, index, strict=True)]

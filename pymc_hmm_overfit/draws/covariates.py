@@ -13,6 +13,7 @@ from pymc_hmm_overfit.data.record import Data
 from pymc_hmm_overfit.data.variables import variable
 from pymc_hmm_overfit.parts.channels import Alike, Independent
 from pymc_hmm_overfit.parts.coefficients import Coefficients
+from pymc_hmm_overfit.parts.correlated import Correlated
 from pymc_hmm_overfit.parts.emission import Variables
 from pymc_hmm_overfit.parts.hmm import Hmm, Parameters
 from pymc_hmm_overfit.parts.logit import LogitRows
@@ -108,6 +109,9 @@ class Covariates:
             else:
                 for key, (dims, x) in part.shown(theta).items():
                     found[key] = dims, x[:, None].repeat(len(frame), axis=1)
+        if isinstance(hmm.emission, Correlated):  # the covariances belong to no one channel
+            dims, cov = hmm.emission.shown(parameters.emission)["cov"]
+            found["cov"] = dims, cov[:, None].repeat(len(frame), axis=1)
         return found
 
     def on(self, data: Data) -> Hmm:

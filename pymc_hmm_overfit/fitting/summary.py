@@ -125,10 +125,9 @@ def summary(
             answer = Answer.of(draws, stats, False, read_adjust("auto"))
         except ValueError as refusal:
             notes.append(f"The number of states was taken as given. {refusal}")
-    if answer:
-        found = answer.dataset()
-    if answer and options:
-        notes += filter(None, [crowding(answer.dataset()["probability"])])
+    found = answer.dataset() if answer else found
+    if answer and options and found is not None:
+        notes += filter(None, [crowding(found["probability"])])
         if options.transition_prior.exchangeable:
             shown = read_draws(idata := _short_reduction(answer))
             if recorded_problems(idata):

@@ -97,5 +97,7 @@ def sentences(probability: pd.Series, attrs: Mapping[Any, Any]) -> tuple[list[st
         if chance >= _RIVAL or not rank
     ]
     first = f"The answer is {best}." + (f" Next comes {', then '.join(rivals)}." if rivals else "")
+    if probability.iloc[-1] >= _RIVAL:
+        first += " No larger number was tried."
     findings = [*filter(None, attrs.get(FINDINGS, "").split("\n"))]
     return [first, *findings], attrs.get(CALL) or None

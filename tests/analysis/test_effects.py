@@ -113,3 +113,19 @@ def test_a_covariate_that_is_centred_inside_the_model_is_refused():
     model = users_model(lambda x: x - x.mean())
     with pytest.raises(ValueError, match="its own entries"):
         ph.effects(point_posterior(a=[0, 9], b=[1, 1]), "x", model=model)
+
+
+def test_correlated_channels_keep_their_covariance():
+    idata = quick_fit(
+        TABLE[["level", "days", "dose"]],
+        "mvnormal",
+        formula="y ~ dose",
+        n_states=2,
+        draws=10,
+        tune=10,
+    )
+    found, drawn = ph.effects(idata, "dose", [0, 20]), idata.posterior
+    assert_close(found["cov"], drawn["cov"])
+    assert_close(
+        found["days_mu"], drawn["days_mu_Intercept"] + drawn["days_mu_dose"] * found["dose"]
+    )

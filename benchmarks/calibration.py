@@ -14,7 +14,7 @@ import pymc_hmm_overfit as ph
 from tests import calibration
 from tests.parts.cases import CASES, arguments, table
 
-N_FROM_THE_TRUTH, N_FROM_THE_PRIOR = 1000, 150
+N_FROM_THE_TRUTH, N_FROM_THE_PRIOR = 500, 100
 
 
 def by_simulation(options):

@@ -203,7 +203,7 @@ def test_fit_of_elk():
         formula="transition ~ water",
         initial="estimated",
     )
-    # The chance of a zero is not published. The one zero is among some 500 steps of the first state.
+    # The chance of a zero is not published. There is one, in about 500 steps of state 0.
     mu, sigma = np.array([0.3521, 3.3381]), np.array([0.3745, 4.3107])
     published = {
         "step_km_mu": mu,

@@ -9,12 +9,12 @@ from scipy.special import gammainc, gammaln
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.laws import priors
 from pymc_hmm_overfit.laws.base import POSITIVE, Law, level_prior
-from pymc_hmm_overfit.laws.scales import measure_scales
+from pymc_hmm_overfit.laws.scales import measure_scales, relative_rounding
 
 
 def _shape(mu: Any, alpha: Any, resolution: Any) -> Any:
     """Add the variance of rounding, so that no state collapses onto one repeated value."""
-    return 1 / (1 / alpha + (resolution / (mu + resolution)) ** 2 / 3) if resolution else alpha
+    return 1 / (1 / alpha + relative_rounding(mu, resolution)) if resolution else alpha
 
 
 class Gamma(Law):
@@ -32,9 +32,12 @@ class Gamma(Law):
         return {"mu": level_prior(y), "alpha": priors.LogNormal(1 + variation**-2, 1.5)}
 
     def log_density(self, y: Any, mu: Any, alpha: Any, resolution: Any) -> Any:
-        shape, log_y = _shape(mu, alpha, resolution), np.log(y)
-        peak = shape * np.log(shape) - shape - gammaln(shape)
-        return peak + shape * (1 + log_y - np.log(mu) - y * (1 / mu)) - log_y
+        # Both terms avoid differences of large numbers, for data whose level dwarfs their spread.
+        shape, log_y, excess = _shape(mu, alpha, resolution), np.log(y), (y - mu) * (1 / mu)
+        stirling = np.log(shape / (2 * np.pi)) / 2 - 1 / (12 * shape)
+        peak = np.where(shape > 1e4, stirling, shape * np.log(shape) - shape - gammaln(shape))
+        log_ratio = np.where(excess > -0.5, np.log1p(excess), log_y - np.log(mu))
+        return peak + shape * (log_ratio - excess) - log_y
 
     def cdf(self, y: Floats, mu: Floats, alpha: Floats, resolution: float) -> Floats:
         shape = _shape(mu, alpha, resolution)

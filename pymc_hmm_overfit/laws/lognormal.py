@@ -10,6 +10,7 @@ from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.laws import priors
 from pymc_hmm_overfit.laws.base import POSITIVE, Law
 from pymc_hmm_overfit.laws.normal import Normal
+from pymc_hmm_overfit.laws.scales import relative_rounding
 
 
 class LogNormal(Law):
@@ -45,4 +46,4 @@ def _spread(mu: Any, sigma: Any, resolution: float) -> Any:
     """Add the variance of rounding, so that no state collapses onto one repeated value."""
     if not resolution:
         return sigma
-    return np.sqrt(sigma**2 + (resolution / (np.exp(mu) + resolution)) ** 2 / 3)
+    return np.sqrt(sigma**2 + relative_rounding(np.exp(mu), resolution))

@@ -1,6 +1,6 @@
 """The spread, noise and resolution of a series, to which default priors are scaled."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import erfinv
@@ -35,6 +35,11 @@ def resolution_of(values: Floats) -> float:
     if len(repeated) < 2 or len(levels) < 3:
         return 0.0
     return span * min(np.diff(repeated).min(), np.median(np.diff(levels)))
+
+
+def relative_rounding(level: Any, resolution: Any) -> Any:
+    """Return the least variance that positive rounded data can show, over their squared level."""
+    return 1 / (1 + 2 * (level / resolution) ** 2)
 
 
 def _noise(values: Floats, resolution: float) -> float:

@@ -12,7 +12,7 @@ from pymc_hmm_overfit.laws.base import ANGLES, Law
 
 def _length(rho: Any, resolution: float) -> Any:
     """Blur by the rounding, so that no state collapses onto one repeated value."""
-    return rho * np.exp(-resolution / 2)
+    return rho * np.exp(-0.75 * resolution)
 
 
 class WrappedCauchy(Law):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from pymc_hmm_overfit.arrays import Bools
 from pymc_hmm_overfit.data.formulas import Design, split_formula
@@ -42,6 +43,14 @@ def assemble(options: Options, data: Data) -> Hmm:
             'initial="stationary" needs one Markov matrix, so it goes with neither a formula on '
             'the transitions nor `dwell`. Use "uniform" or "estimated".'
         )
+    if (
+        options.initial == "stationary"
+        and connected_components(allowed, connection="strong")[0] > 1
+    ):
+        raise ValueError(
+            'initial="stationary" needs `allowed` moves that lead from every state to every other. '
+            'Use "uniform" or "estimated".'
+        )
     if "initial" in sides and options.initial != "estimated":
         raise ValueError(f"initial={options.initial!r} leaves nothing for a formula to explain.")
     moves = Rows(
@@ -59,6 +68,8 @@ def _with_formula(rows: Rows, right: str, options: Options, data: Data) -> Rows:
     if rows.n_states > MAX_LOGIT_STATES:
         raise ValueError(f"With a formula on the chain, the limit is {MAX_LOGIT_STATES} states.")
     logit = LogitRows(rows.name, rows.dims, rows.prior, data, Design(right, data))
+    if logit.n_past and rows.dims != MATRIX:
+        raise ValueError("Nothing comes before the first state, so `initial` takes no lag.")
     effect_sd, spread = (options.priors.get(*default) for default in logit.settings.items())
     return replace(logit, effect_sd=effect_sd, spread=spread)
 

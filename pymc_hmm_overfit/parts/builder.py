@@ -117,10 +117,10 @@ class RegressionBuilder:
                 )
         ends = tuple(end for end in law.open_ends if end in (self.data.values if like_all else y))
         check_support(WithMasses(law, ends) if ends else law, self.data, channel, givens)
-        if np.isin(y, ends).all():
+        if ends and len(np.setdiff1d(y, ends)) < 2:
             raise ValueError(
-                f"{self.names_of(channel)[0]!r} has no value but {' or '.join(map(str, ends))}, so "
-                f'nothing shows the shape of a {law.name} law. Use "bernoulli" for two values.'
+                f"{self.names_of(channel)[0]!r} takes only the values {np.unique(y)}, which do not "
+                f'show the shape of a {law.name} law. Use "bernoulli" or "categorical".'
             )
         if "resolution" in law.givens:
             step = resolution_of(y)

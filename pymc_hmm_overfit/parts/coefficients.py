@@ -20,6 +20,8 @@ from pymc_hmm_overfit.parts.emission import Variables
 
 LOGIT_EFFECT_SD = 2.5
 """A covariate can well take a probability from near zero to near one within its usual range."""
+_OWN_DIMENSIONS = {"chain", "draw", "state", "next_state", "channel", "category", "lag", "move"}
+"""Names that the dimension of a group cannot have."""
 
 
 class Predictor(NamedTuple):
@@ -96,12 +98,17 @@ class Coefficients:
             blocks.setdefault(key, []).append(position)
         for key, columns in blocks.items():
             column, name = design.columns[columns[0]], key.replace("/", " over ")
+            if name == "Intercept":
+                raise ValueError(
+                    "The name 'Intercept' is taken in the results. Rename that column."
+                )
             own = predictor.own and not shared & {bare(column.term), column.group}
             labels, scale, variance = None, column.scale, -1
             if column.penalised:
                 labels, scale = pd.RangeIndex(len(columns), name=f"{name}_basis"), 1.0
             elif column.group:
-                labels = pd.Index(storable(design.groups[column.group]), name=column.group)
+                dim = column.group + "_level" * (column.group in _OWN_DIMENSIONS)
+                labels = pd.Index(storable(design.groups[column.group]), name=dim)
             shape = Normal(0.0, predictor.effect_sd).shape if labels is None else Shape()
             rows = self._rows(1 if labels is None else len(labels), shape, own)
             if labels is not None:

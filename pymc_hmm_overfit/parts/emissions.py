@@ -68,6 +68,9 @@ def build_emission(options: Options, data: Data, sides: dict[str, str]) -> Emiss
             data, channels, [_channel(builder, families[i], i) for i in channels]
         )
     _check_all_used(builder, families)
+    n_stateless = sum(not part.layout.priors.own.any() for part in builder.built)
+    if n_stateless == len(channels) and families[0] in LAWS and options.n_states > 1:
+        raise ValueError("`shared` names every parameter, so nothing would tell the states apart.")
     return emission
 
 

@@ -39,7 +39,7 @@ def add_terms(
 ) -> tuple[list[Any], Any]:
     """Add the terms to the model in context.
 
-    Return what each predictor has on top of its intercept, as (1 or step, *states), and any ``phi``.
+    Return each predictor less its intercept, as (1 or step, *states), and any ``phi``.
     """
     x, levels = [*map(np.nan_to_num, layout.covariates(data))], layout.levels(data)
     states, found, phi = (None,) * len(state_dims), {}, None

@@ -1,4 +1,4 @@
-"""Rows of probabilities that do not change with time: a transition matrix, or the first state's law.
+"""Rows of probabilities that are constant in time: a transition matrix, or the first state's law.
 
 Here ``theta`` is (draw, row, source, state), and its first row holds the probabilities. Their
 ``counts`` are (draw, 1 or occasion, source, state), where an occasion is a step or a sequence.

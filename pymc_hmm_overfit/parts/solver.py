@@ -177,7 +177,7 @@ class Solver:
         return found
 
     def _log_slack(self, theta: Floats, term: Term, doubt: Floats) -> Floats:
-        """Return how much wider fixed coefficients are when a group's effects can make up for them.
+        """Return how much freer fixed coefficients are when a group's effects can offset them.
 
         Laplace's factor is found block by block, with the others held. ``doubt`` (draw, level,
         state) is the variance of each effect.

@@ -32,11 +32,11 @@ class Geometric:
     def lump(
         self, theta: Floats, matrices: Floats, used: Floats, streams: Streams | None
     ) -> tuple[Floats, Any]:
-        """Turn the use of each entry into counts of moves, and of the phases that stays began in."""
+        """Turn the use of each entry into counts of moves, and of the first phases of stays."""
         return used.reshape(matrices.shape), 0.0
 
     def equivalent(self, theta: Any, matrix: Any, n_states: int) -> Any:
-        """Return the Markov matrices (..., state, next_state) with the same jumps and mean stays."""
+        """Return Markov matrices (..., state, next_state) with the same jumps and mean stays."""
         return matrix
 
     def update(self, streams: Streams, theta: Floats, counts: Floats) -> Floats:

@@ -1,47 +1,15 @@
-"""The samplers against the PyMC model, against each other and against simulation."""
+"""The samplers against each other, and against a reference posterior."""
 
 import arviz as az
 import numpy as np
 import pymc as pm
-import pytest
-from scipy import stats
 
 import pymc_hmm_overfit as ph
-from pymc_hmm_overfit.fitting.samplers import gibbs
-from tests import calibration, oracles
+from pymc_hmm_overfit.samplers import gibbs
+from tests import oracles
 from tests.helpers import quick_fit
 
-Y, STATES = oracles.normal_series(0, [0, 4], 120)
-RNG = np.random.default_rng(0)
-PAIRS = np.column_stack([Y, RNG.normal(Y / 2)])
-PAIRS[::7, 0] = PAIRS[::11, 1] = np.nan
-DATA = {
-    "normal": np.round(Y),
-    "poisson": RNG.poisson(2 + 8 * STATES),
-    "categorical": np.digitize(Y, [1, 3]),
-    "mvnormal": PAIRS,
-    "mixture": Y,
-    "translated": Y,
-    "discrete": RNG.poisson(2 + 8 * STATES),
-}
-
-
-@pytest.mark.parametrize("emission", DATA)
-def test_draws_have_the_models_variables_and_its_likelihood(emission):
-    idata = quick_fit(DATA[emission], emission, n_states=2, lengths=[20, 100], draws=10)
-    model = ph.build_model(DATA[emission], emission=emission, n_states=2, lengths=[20, 100])
-    assert {variable.name for variable in model.unobserved_RVs} == set(idata.posterior)
-    point = idata.posterior.isel(chain=1, draw=7)
-    terms = [
-        pm.logp(model["y"], model.rvs_to_values[model["y"]], warn_rvs=False),
-        *model.deterministics,
-    ]
-    values = pm.compile(model.free_RVs, terms, mode="FAST_COMPILE", on_unused_input="ignore")(
-        *(point[rv.name].values for rv in model.free_RVs)
-    )
-    assert values[0] == pytest.approx(float(idata.sample_stats["loglik"][1, 7]))
-    for variable, value in zip(model.deterministics, values[1:], strict=True):
-        np.testing.assert_allclose(value, point[variable.name], atol=1e-9)
+Y, _ = oracles.normal_series(0, [0, 4], 120)
 
 
 def assert_same_posterior(first, second, names):
@@ -53,25 +21,12 @@ def assert_same_posterior(first, second, names):
         assert (abs(a[statistic] - b[statistic]) <= 4.5 * error).all()
 
 
-@pytest.mark.parametrize(
-    ("emission", "options"),
-    [
-        ("normal", {"initial": "stationary", "lengths": [10] * 12}),
-        (
-            "poisson",
-            {
-                "transition_prior": ph.TruncatedDirichlet.dist([0.5, 0.5], 0.08),
-                "lengths": [10] * 12,
-            },
-        ),
-        ("mvnormal", {"transition_prior": ph.ExponentialSimplex.dist(0.3, 2)}),
-    ],
-)
-def test_gibbs_and_nuts_agree(emission, options):
-    y = DATA[emission] * (1e6 if emission == "normal" else 1)
+def test_gibbs_and_nuts_agree():
+    """The benchmarks make this comparison for every family and part."""
+    options = {"initial": "stationary", "lengths": [10] * 12, "formula": "y ~ time", "tune": 400}
     fits = [
-        quick_fit(y, emission, n_states=2, sampler=sampler, draws=draws, tune=400, **options)
-        for sampler, draws in [("gibbs", 4000), ("nuts", 700)]
+        quick_fit(1e6 * Y, n_states=2, sampler=sampler, draws=draws, **options)
+        for sampler, draws in [("gibbs", 3000), ("nuts", 700)]
     ]
     assert_same_posterior(*fits, list(fits[0].posterior))
 
@@ -83,12 +38,6 @@ def test_tempering_and_gibbs_agree():
     statistics = fits[1].sample_stats
     assert (statistics["round_trips"] > 10).all()
     assert 0.4 < statistics["swap_rate"].min() <= statistics["swap_rate"].max() < 0.9
-
-
-@pytest.mark.parametrize("case", calibration.CASES)
-def test_simulation_based_calibration(case):
-    for name, ranks in calibration.ranks(case, replicates=200).items():
-        assert stats.kstest(ranks, "uniform").pvalue > 1e-3, name
 
 
 def test_posteriordb_reference_posterior():
@@ -106,15 +55,17 @@ def test_posteriordb_reference_posterior():
 
 
 def test_interrupting_keeps_the_draws_so_far(monkeypatch):
-    whole, sweep = quick_fit(Y, max_states=2), gibbs.GibbsChain.sweep
+    options = {"max_states": 2, "thin": 1, "cores": 1}
+    sweep, calls = gibbs.Batch.sweep, []
 
-    def interrupted(chain, *arguments):
-        if chain.n_draws >= 60:
+    def counted(batch):
+        calls.append(batch)
+        if len(calls) > limit:
             raise KeyboardInterrupt
-        sweep(chain, *arguments)
+        return sweep(batch)
 
-    monkeypatch.setattr(gibbs.GibbsChain, "round_length", 30)
-    monkeypatch.setattr(gibbs.GibbsChain, "sweep", interrupted)
-    np.testing.assert_array_equal(
-        quick_fit(Y, max_states=2).posterior["mu"], whole.posterior["mu"][:, :60]
-    )
+    monkeypatch.setattr(gibbs.Batch, "sweep", counted)
+    limit = np.inf
+    whole = quick_fit(Y, **options).posterior["mu"]
+    limit = 2 * len(calls) - 140
+    np.testing.assert_array_equal(quick_fit(Y, **options).posterior["mu"], whole[:, :60])

@@ -82,7 +82,7 @@ def wrapped_cauchy(rho):
 
 
 SKEWED_MODE = -1.5 * np.sqrt(6.5 / (6 * 9))  # Jones and Faddy (2003), for a = 2.5 and b = 4
-SHAPE, PRECISION = 1 / (1 / 3 + 0.2**2 / 3), 1 / (1 / 7 + 0.01 / 3 / 0.22)
+SHAPE, PRECISION = 1 / (1 / 3 + 1 / 33), 1 / (1 / 7 + 0.01 / 3 / 0.22)
 POISSON = plain("poisson", stats.poisson(4), mu=4.0)
 SPREAD = plain("negative_binomial", stats.nbinom(2, 1 / 3), mu=4.0, alpha=2.0)
 CASES = {
@@ -113,11 +113,11 @@ CASES = {
 }
 CASES |= {
     "rounded gamma": plain("gamma", stats.gamma(SHAPE, scale=2 / SHAPE), 0.5, mu=2.0, alpha=3.0),
-    "rounded lognormal": plain("lognormal", stats.lognorm(np.sqrt(1 / 3)), 1.0, mu=0.0, sigma=0.5),
+    "rounded lognormal": plain("lognormal", stats.lognorm((7 / 12) ** 0.5), 1.0, mu=0.0, sigma=0.5),
     "rounded beta": plain("beta", beta(0.3, PRECISION), 0.1, mu=0.3, nu=7.0),
     "rounded vonmises": plain("vonmises", stats.vonmises(1.2, 3), 1.0, mu=3.0, kappa=2.0),
     "rounded cauchy": plain(
-        "wrapped_cauchy", wrapped_cauchy(0.6 / np.e**0.5), 1.0, mu=3.0, rho=0.6
+        "wrapped_cauchy", wrapped_cauchy(0.6 / np.e**0.75), 1.0, mu=3.0, rho=0.6
     ),
     "gamma or zero": with_masses(CASES["gamma"], (0.0, 0.3)),
     "lognormal or zero": with_masses(CASES["lognormal"], (0.0, 0.3)),
@@ -179,6 +179,22 @@ def test_the_pymc_form_has_the_density_and_the_draws(case):
     assert_drawn_from(case, pm.draw(dist, random_seed=1, mode=INTERPRETED))
 
 
+@pytest.mark.parametrize(
+    ("name", "grid", "locations", "sharpest"),
+    [
+        ("gamma", np.arange(1, 60), np.linspace(0.1, 9, 200), 1e12),
+        ("lognormal", np.arange(1, 60), np.linspace(-2, 2, 200), 1e-12),
+        ("beta", np.arange(1, 10) / 10, np.linspace(0.01, 0.99, 200), 1e12),
+        ("vonmises", np.arange(8) * np.pi / 4, np.linspace(0, 1, 200), 1e12),
+        ("wrapped_cauchy", np.arange(8) * np.pi / 4, np.linspace(0, 1, 200), 1 - 1e-12),
+    ],
+)
+def test_a_state_gains_little_by_sitting_on_one_rounded_value(name, grid, locations, sharpest):
+    step = grid[1] - grid[0]
+    masses = step * np.exp(LAWS[name].log_density(grid[:, None], locations, sharpest, step))
+    assert masses.sum(axis=0).max() < 1.1  # unblurred, it has no bound
+
+
 def traced(function, inputs, n_slopes):
     """Run the compiled code on inputs (argument, point), and return its rows of output."""
     buffer = np.ones((len(inputs) + (n_slopes + 1) * (n_slopes + 2) // 2, CHUNK))
@@ -227,6 +243,7 @@ def test_compiled_density_gradient_and_hessian(case, distance):
         ("student_t", 2, stats.t(1e7), (0, 1, 1e7)),
         ("gamma", 1e-200, stats.gamma(0.01, scale=100), (1, 0.01)),
         ("gamma", 1e9, stats.gamma(1e8, scale=10), (1e9, 1e8)),
+        ("gamma", 1e9 + 1, stats.norm(1e9, 1), (1e9, 1e18)),
         ("lognormal", 1e-200, stats.lognorm(50), (0, 50)),
         ("beta", 1 - 1e-15, beta(0.999, 20), (0.999, 20)),
         ("vonmises", 1e-4, stats.vonmises(1e8), (0, 1e8)),

@@ -15,7 +15,7 @@ TERMS = "x * kind + cyclic(time, 4) + s(exposure) + (x | id)"
 MIXED = {"or_zero": "gamma", "angle": "wrapped_cauchy", "count": "discrete", "real": "mixture"}
 COMBINATIONS = {
     "emission_terms": case("real", "student_t", f"real ~ {TERMS} + lag(real, 1)", "real.nu ~ z"),
-    "shared_terms": case("angle", "vonmises", f"angle ~ {TERMS}", shared=["mu", "kappa"]),
+    "shared_terms": case("angle", "vonmises", f"angle ~ {TERMS}", shared="mu"),
     "transition_terms": case(
         "", {"real": "normal"}, f"transition ~ {TERMS} + lag(real, 1) + offset(z)"
     ),

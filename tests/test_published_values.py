@@ -13,7 +13,7 @@ from statsmodels.tsa.regime_switching.tests import results
 
 import pymc_hmm_overfit as ph
 from pymc_hmm_overfit.draws.fitted import read_fit
-from tests.helpers import point_posterior, quick_fit
+from tests.helpers import INTERPRETED, point_posterior, quick_fit
 from tests.oracles import reference_data
 
 
@@ -33,7 +33,7 @@ def log_likelihood(*arguments, **options):
 
 def maximum(model, start):
     """Climb the log-likelihood of a model whose one free variable is flat."""
-    function = model.logp_dlogp_function(ravel_inputs=True)
+    function = model.logp_dlogp_function(ravel_inputs=True, mode=INTERPRETED)
     function.set_extra_values({})
     result = minimize(lambda x: [-part for part in function(x)], start, jac=True)
     return -result.fun, result.x
@@ -93,7 +93,7 @@ def test_federal_funds_and_statas_state_probabilities():
         emission,
         initial="stationary",
     )
-    assert model.logp().eval() == pytest.approx(-508.63592, abs=1e-4)
+    assert model.logp().eval(mode=INTERPRETED) == pytest.approx(-508.63592, abs=1e-4)
     reference = pd.read_csv(files(results) / "results_predict_fedfunds.csv")
     for kind, column in {"predicted": "p", "filtered": "f", "smoothed": "sm"}.items():
         found = ph.state_probabilities(point_posterior(unused=0), kind, model=model)

@@ -23,7 +23,7 @@ def assert_same_posterior(first, second, names):
 
 def test_gibbs_and_nuts_agree():
     """The benchmarks make this comparison for every family and part."""
-    options = {"initial": "stationary", "lengths": [10] * 12, "formula": "y ~ time", "tune": 400}
+    options = {"initial": "stationary", "lengths": [10] * 12, "tune": 400}
     fits = [
         quick_fit(1e6 * Y, n_states=2, sampler=sampler, draws=draws, **options)
         for sampler, draws in [("gibbs", 3000), ("nuts", 700)]

@@ -8,6 +8,7 @@ from scipy import stats
 
 from pymc_hmm_overfit.kernels.random import new_streams
 from pymc_hmm_overfit.parts.pymc_form import pymc_model
+from pymc_hmm_overfit.parts.starts import parameters_for
 from tests.helpers import INTERPRETED
 from tests.parts.cases import hmm_of
 
@@ -74,6 +75,12 @@ def _after(hmm, parameters, sweeps, rng):
     return parameters
 
 
+def _started(hmm, parameters, rng):
+    """Start as ``fit`` does, from a fit to a path: here, one that any parameters give."""
+    weights = hmm.count(parameters, streams := new_streams(rng, parameters.n_draws)).weights
+    return parameters_for(streams, hmm, hmm.by_state(weights).argmax(axis=2))
+
+
 def _statistics(hmm, *batches):
     """Return the largest and the last entry of each variable, and the log-likelihood, by draw."""
     parameters = type(batches[0]).joined(batches)
@@ -110,12 +117,12 @@ def drifts(options, count, sweeps, seed=0):
 
 
 def ranks(options, count, sweeps, n_chains=7, seed=0):
-    """Return the truth's rank among the ends of chains that start from the prior, within (0, 1)."""
+    """Return the truth's rank among the ends of chains that know nothing of it, within (0, 1)."""
     rng = np.random.default_rng(seed)
-    rows = [
-        _statistics(hmm, truth, _after(hmm, prior.take(rng.choice(count, n_chains)), sweeps, rng))
-        for hmm, truth, prior in replicates(options, count, rng)
-    ]
+    rows = []
+    for hmm, truth, prior in replicates(options, count, rng):
+        starts = _started(hmm, prior.take(rng.choice(count, n_chains)), rng)
+        rows.append(_statistics(hmm, truth, _after(hmm, starts, sweeps, rng)))
     return {
         name: ((x[:, 1:] < x[:, :1]).sum(axis=1) + rng.random(len(x))) / (n_chains + 1)
         for name, x in _by_statistic(rows).items()

@@ -14,12 +14,12 @@ import pymc_hmm_overfit as ph
 from tests import calibration
 from tests.parts.cases import CASES, arguments, table
 
-N_FROM_THE_TRUTH, N_FROM_AFAR = 500, 100
+N_FROM_THE_TRUTH, N_FROM_AFAR = 500, 60
 
 
 def by_simulation(options):
     scores, _ = calibration.drifts(options, N_FROM_THE_TRUTH, sweeps=6, seed=1)
-    ranks = calibration.ranks(options, N_FROM_AFAR, sweeps=60, seed=2)
+    ranks = calibration.ranks(options, N_FROM_AFAR, sweeps=500, n_chains=4, seed=2)
     levels = {name: stats.kstest(own, "uniform").pvalue for name, own in ranks.items()}
     worst, least = max(scores, key=lambda name: abs(scores[name])), min(levels, key=levels.get)
     return (

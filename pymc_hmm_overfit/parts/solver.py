@@ -177,10 +177,10 @@ class Solver:
         return found
 
     def _log_slack(self, theta: Floats, term: Term, doubt: Floats) -> Floats:
-        """Return how much freer fixed coefficients are when a group's effects can offset them.
+        """Return how much freer fixed coefficients are, as group effects can offset them.
 
-        Laplace's factor is found block by block, with the others held. ``doubt`` (draw, level,
-        state) is the variance of each effect.
+        Laplace's factor is found for one block at a time, with the others held.
+        ``doubt`` (draw, level, state) is the variance of each effect.
         """
         (rows, loadings), free = self._partners[term.rows.start], self._free[term.rows.start]
         variance, shapes = theta[:, None, term.variance, free], self.layout.priors.shapes

@@ -195,7 +195,7 @@ class Solver:
         return (held - loose).sum(axis=1) / 2
 
     def _slide(self, streams: Streams | None, theta: Floats, term: Term, log_prior: Any) -> Floats:
-        """Trade a group's effects for fixed ones that give the same fit, along which steps crawl."""
+        """Trade a group's effects for fixed ones that fit alike, along which steps crawl."""
         rows, loadings = self._partners[term.rows.start]
         covariance = np.linalg.inv(loadings.T @ loadings)
         shift = covariance @ loadings.T @ theta[:, term.rows]

@@ -9,6 +9,7 @@ from scipy.special import logsumexp, softmax
 from pymc_hmm_overfit.fitting.request import read_request
 from pymc_hmm_overfit.kernels.newton import log_priors
 from pymc_hmm_overfit.laws import LAWS
+from pymc_hmm_overfit.parts.categorical import _STRENGTHS
 
 
 @pytest.fixture
@@ -45,7 +46,10 @@ def test_poisson_by_quadrature(rng):
 
 def test_categorical_by_the_chain_rule(rng):
     y = rng.integers(3, size=30)
-    expected = sum(np.log((1 + (y[:t] == y[t]).sum()) / (3 + t)) for t in range(30))
+    by_strength = sum(
+        np.log((_STRENGTHS + (y[:t] == y[t]).sum()) / (3 * _STRENGTHS + t)) for t in range(30)
+    )
+    expected = logsumexp(by_strength, b=1 / len(_STRENGTHS))
     assert fitted(y, "categorical")[2] == pytest.approx(expected)
 
 

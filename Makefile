@@ -37,8 +37,8 @@ installs: .venv/ready
 
 # pymc-extras holds PyMC back, and Stan is not a Python package, so peers live apart.
 $(PEERS)/ready:
-	micromamba create --yes --prefix $(abspath $(PEERS)) --channel conda-forge python=3.12 pip cmdstan
-	$(PEERS)/bin/python -m pip install cmdstanpy dynamax hmmlearn "numba>=0.65" numpyro pymc-extras
+	micromamba create --yes --prefix $(abspath $(PEERS)) --channel conda-forge python=3.12 pip cmdstan r-depmixs4
+	$(PEERS)/bin/python -m pip install cmdstanpy dynamax hmmlearn "numba>=0.65" numpyro pymc-extras statsmodels
 	touch $@
 
 bench: .venv/ready $(PEERS)/ready
@@ -48,3 +48,5 @@ bench: .venv/ready $(PEERS)/ready
 accuracy: .venv/ready $(PEERS)/ready
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.order_accuracy
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.shape_accuracy
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.flaw_accuracy
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.null_accuracy

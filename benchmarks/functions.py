@@ -35,7 +35,10 @@ EVERY_DRAW = {
     "check_assumptions": ph.check_assumptions,
     "summary": ph.summary,
 }
-PICTURES = {name: getattr(ph, name) for name in ph.__all__ if name.startswith("plot_")}
+NEED_COVARIATES = {"plot_effects", "plot_track"}
+PICTURES = {
+    n: getattr(ph, n) for n in ph.__all__ if n.startswith("plot_") and n not in NEED_COVARIATES
+}
 
 
 def draws_for(n, k):
@@ -64,6 +67,7 @@ class Record(list):
 
 def through_fit(measure, y, k, lengths, draws):
     options = {"draws": draws, "tune": max(draws // 2, 12), "random_seed": 1, "progressbar": False}
+    options |= {} if draws == 1000 else {"thin": 1}
     fit = partial(ph.fit, y, emission="normal", lengths=lengths, **options)
     idata, cells = measure("fit", fit, n_states=k), len(y) * k
     for name, function in EVERY_DRAW.items():

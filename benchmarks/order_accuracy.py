@@ -22,12 +22,14 @@ def answer(y, emission, max_states=7, random_seed=1, **options):
             progressbar=False,
             **options,
         )
-        probability = ph.order_posterior(idata)["probability"]
+        result = ph.order_posterior(idata)
+    probability = result["probability"]
     warned = any(warning.category is ph.ConvergenceWarning for warning in caught)
     return {
         "found": int(probability.idxmax()),
         "confidence": float(probability.max()),
         "warned": warned,
+        "adjusted": bool(result.attrs["adjustments"]),
     }
 
 
@@ -65,6 +67,7 @@ def report_errors(rows, groups):
     confident = right.query("confidence >= 0.9")["right"]
     print(f"At 0.9 or more: {confident.sum()} right of {len(confident)}")
     print(f"Too many states: {(rows['found'] > rows['order']).sum()}")
+    print(f"An adjustment called for: {rows['adjusted'].sum()}")
     print(f"Convergence warnings: {rows['warned'].sum()}")
 
 

@@ -21,7 +21,7 @@ from benchmarks.common import peak_megabytes, timed
 warnings.simplefilter("ignore")
 for n, draws in ((100, 10), (int(sys.argv[1]), 30)):  # the first loads the kernels
     y, seconds = cases.series(3, n), {}
-    options = {"emission": "normal", "draws": draws, "tune": draws, "progressbar": False}
+    options = {"emission": "normal", "draws": draws, "tune": draws, "thin": 1, "progressbar": False}
     idata, seconds["fit"] = timed(ph.fit, y, max_states=6, **options)
     for task in (ph.order_posterior, ph.state_probabilities, ph.viterbi, ph.pseudo_residuals):
         seconds[task.__name__] = timed(task, idata)[1]

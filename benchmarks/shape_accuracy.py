@@ -16,7 +16,7 @@ EDGES = np.linspace(-6, 16, 441)
 def regimes(seed):
     case = shaped_case(seed)
     facts = {"kind": case.kind, "order": case.order}
-    # One sweep per draw is a third of the default work.
+    # By default, chains that have not converged would go on for up to 27 times as long.
     return facts | answer(case.y, case.emission, max_states=6, thin=1)
 
 

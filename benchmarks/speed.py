@@ -1,8 +1,8 @@
 """Every speed benchmark; those with peers are in this file. Name some parts to run only those."""
 
 import json
-import os
 import warnings
+from functools import partial
 from unittest import mock
 
 import arviz as az
@@ -16,10 +16,11 @@ import pymc_hmm_overfit as ph
 from benchmarks import speed_cases as cases
 from benchmarks.common import ask_peers, run_parts, seconds_per_call, timed
 from benchmarks.functions import functions
+from benchmarks.models import estimates, models, update
 from benchmarks.pymc_model import family, priors, seconds_per_gradient, true_point
 from benchmarks.scale import size, startup, workers
-from pymc_hmm_overfit.posterior.convergence import convergence_table
-from pymc_hmm_overfit.posterior.draws import read_draws
+from pymc_hmm_overfit.analysis.convergence import convergence_table, statistics_of
+from pymc_hmm_overfit.draws.reading import read_draws
 
 ONE_CHAIN = {
     "draws": cases.DRAWS,
@@ -107,10 +108,11 @@ def sampling():
 
 @mock.patch("numba.config.NUMBA_NUM_THREADS", 1)
 def decoding():
-    """Microseconds per draw, through the public functions and so with the labels aligned."""
+    """Microseconds per draw on new data, through the public functions."""
     tasks = {
         "smoothing": ph.state_probabilities,
-        "Viterbi": lambda idata: ph.viterbi(idata, per_draw=True),
+        "Viterbi": lambda idata, data: ph.viterbi(idata, per_draw=True, data=data),
+        "scoring": ph.score,
         "path sampling": ph.sample_states,
     }
     tables = {}
@@ -124,7 +126,7 @@ def decoding():
             **ONE_CHAIN | {"draws": draws, "tune": 200},
         )
         ours = {
-            name: seconds_per_call(lambda task=task, idata=idata: task(idata), 0.1) / draws
+            name: seconds_per_call(partial(task, idata, data=cases.series(k, n)[::-1]), 0.1) / draws
             for name, task in tasks.items()
         }
         tables[k, n] = 1e6 * pd.DataFrame({"ours": ours, "dynamax": dynamax, "hmmlearn": hmmlearn})
@@ -132,20 +134,21 @@ def decoding():
     return table.assign(ratio=table[["dynamax", "hmmlearn"]].min(axis=1) / table["ours"]).round(1)
 
 
+@mock.patch("numba.config.NUMBA_NUM_THREADS", 1)
 def order():
-    """Seconds from the data to the order at n = 2,000 and six states, on all cores and on one."""
-    y = cases.series(3, 2000)
+    """Seconds from the data to the order, with up to six states, on one thread."""
 
-    def answer(cores):
-        ph.order_posterior(
-            ph.fit(y, emission="normal", max_states=6, cores=cores, progressbar=False)
-        )
+    def answer(y, adjust):
+        idata = ph.fit(y, emission="normal", max_states=6, random_seed=1, progressbar=False)
+        ph.order_posterior(idata, adjust=adjust)
 
-    ours = {
-        f"{cores} cores": seconds_per_call(lambda cores=cores: answer(cores))
-        for cores in (os.cpu_count(), 1)
-    }
-    return pd.Series(ours | {"hmmlearn": ask_peers("hmmlearn_tools", "sweep")}).round(2)
+    answer(cases.series(3, 300), "auto")  # compiles
+    table = pd.DataFrame({"hmmlearn": ask_peers("hmmlearn_tools", "sweep")}, cases.ORDER_SIZES)
+    for adjust in (False, "auto"):
+        table[f"adjust={adjust}"] = [
+            timed(answer, cases.series(3, n), adjust)[1] for n in table.index
+        ]
+    return table.round(2)
 
 
 def mixture():
@@ -154,11 +157,24 @@ def mixture():
     ph.fit(y[:50], **options, **ONE_CHAIN)
     idata, seconds = timed(ph.fit, y, **options, **ONE_CHAIN)
     peer = ask_peers("jax_tools", "mixture", json.dumps(ph.default_priors(y, emission="mixture")))
-    ours = convergence_table(read_draws(idata), idata)["ess_bulk"].min() / seconds
+    ours = convergence_table(read_draws(idata), statistics_of(idata))["ess_bulk"].min() / seconds
     theirs = peer["iterations"] / peer["seconds"]
     return pd.Series({"ours": ours, "NumPyro": theirs, "ratio": ours / theirs} | peer).round(2)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ph.ConvergenceWarning)
-    run_parts(gradient, sampling, decoding, order, mixture, functions, startup, size, workers)
+    run_parts(
+        gradient,
+        sampling,
+        models,
+        estimates,
+        decoding,
+        update,
+        order,
+        mixture,
+        functions,
+        startup,
+        size,
+        workers,
+    )

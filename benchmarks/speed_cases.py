@@ -10,6 +10,7 @@ EMISSIONS = ("normal", "poisson", "student")
 GRADIENT_GRID = list(itertools.product(EMISSIONS, (2, 4, 8, 16), (1_000, 10_000, 100_000)))
 SAMPLING_CASES = [(3, 2_000), (4, 10_000)]
 DECODING_CASES = [(3, 1_000), (6, 100_000)]
+ORDER_SIZES = [200, 2_000, 20_000]
 DRAWS = 1_000
 MIXTURE_CASE = (3, 10_000)
 NU = 4

@@ -2,13 +2,12 @@
 
 import json
 import sys
-import time
 
 import numpy as np
 from hmmlearn import hmm
 
 from benchmarks import speed_cases as cases
-from benchmarks.common import collect, seconds_per_call
+from benchmarks.common import collect, seconds_per_call, timed
 from benchmarks.peers.hmmlearn_bic import best_of_five, order_by_bic
 from benchmarks.random_series import known_order_case, state_error
 
@@ -19,14 +18,12 @@ def decoding(k, n):
     model.startprob_ = np.full(k, 1 / k)
     model.means_ = means[:, None]
     model.covars_ = np.ones((k, 1))
-    tasks = {"smoothing": model.predict_proba, "Viterbi": model.decode}
+    tasks = {"smoothing": model.predict_proba, "Viterbi": model.decode, "scoring": model.score}
     return {name: seconds_per_call(lambda task=task: task(y), 0.5) for name, task in tasks.items()}
 
 
 def sweep():
-    start = time.perf_counter()
-    order_by_bic(cases.series(3, 2000), "normal", 6)
-    return time.perf_counter() - start
+    return [timed(order_by_bic, cases.series(3, n), "normal", 6)[1] for n in cases.ORDER_SIZES]
 
 
 def mixture_errors(seed):

@@ -48,6 +48,7 @@ def decoding(k, n):
     tasks = {
         "smoothing": lambda *model: hmm.hmm_smoother(*model).smoothed_probs,
         "Viterbi": hmm.hmm_posterior_mode,
+        "scoring": lambda *model: hmm.hmm_filter(*model).marginal_loglik,
         "path sampling": lambda *model: hmm.hmm_posterior_sample(jax.random.key(0), *model)[1],
     }
     return {

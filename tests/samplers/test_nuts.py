@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pymc as pm
 
-from pymc_hmm_overfit.fitting.samplers.nuts import run_nuts
+from pymc_hmm_overfit.samplers.nuts import run_nuts
 
 
 def test_each_chain_stays_in_the_mode_that_it_starts_in_whatever_the_labels():

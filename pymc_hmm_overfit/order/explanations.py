@@ -10,7 +10,7 @@ from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.data.record import Data
 from pymc_hmm_overfit.laws import LAWS
 from pymc_hmm_overfit.order.periods import periods_in
-from pymc_hmm_overfit.parts.emissions import families_of
+from pymc_hmm_overfit.parts.emissions import families_of, takes_formulas
 from pymc_hmm_overfit.parts.options import Options
 
 _FEWEST_TIMES_FOR_A_CURVE = 30
@@ -44,9 +44,9 @@ def _channels(now: Situation) -> list[str]:
     if isinstance(now.options.emission, str) and "y" not in map(
         str, now.data.encoder.channels or ()
     ):
-        return ["y"] * (families[0] in LAWS)
+        return ["y"] * takes_formulas(families[0])
     names = now.data.encoder.column_names
-    return [name for name, family in zip(names, families, strict=True) if family in LAWS]
+    return [name for name, family in zip(names, families, strict=True) if takes_formulas(family)]
 
 
 def _with_term(now: Situation, lefts: list[str], term: str, shared: bool) -> Options:

@@ -1,0 +1,88 @@
+"""Each flaw is named instead of being counted as states, and clean data call for none."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+import pymc_hmm_overfit as ph
+from pymc_hmm_overfit.analysis.convergence import PROBLEMS
+from tests.helpers import quick_fit
+
+N_STEPS = 600
+STEPS = np.arange(N_STEPS)
+
+
+def two_levels(rng):
+    return 4.0 * (np.cumsum(rng.random(N_STEPS) < 0.04) % 2)
+
+
+def correlated(noise):
+    return lfilter([0.7], [1, -0.75], noise, axis=0)
+
+
+FLAWS = {
+    "autocorrelation": lambda rng, noise: correlated(noise),
+    "trend": lambda rng, noise: noise + 6 * STEPS / N_STEPS,
+    "season": lambda rng, noise: noise + 2 * np.sin(2 * np.pi * STEPS / 17),
+    "outliers": lambda rng, noise: np.where(STEPS % 97 == 50, rng.uniform(-60, 60, N_STEPS), noise),
+}
+
+
+def answer(y, emission="normal", adjust="auto", **options):
+    idata = quick_fit(y, emission, max_states=6, **options)
+    idata.sample_stats.attrs[PROBLEMS] = "The chains are short on purpose."
+    return ph.order_posterior(idata, adjust=adjust)
+
+
+def best(probability):
+    return int(probability.idxmax())
+
+
+@pytest.mark.parametrize("flaw", FLAWS)
+@pytest.mark.filterwarnings("ignore::pymc_hmm_overfit.TooFewStatesWarning")
+def test_a_flaw_is_named_and_adds_no_states(flaw):
+    rng = np.random.default_rng(1)
+    result = answer(two_levels(rng) + FLAWS[flaw](rng, rng.normal(size=N_STEPS)), adjust=[flaw])
+    assert best(result["probability"]) == 2 < best(result["unadjusted"])
+    assert result["adjustment_probability"].sel(adjustment=flaw) > 0.9
+
+
+def test_the_length_of_a_season_is_found():
+    rng = np.random.default_rng(2)
+    result = answer(two_levels(rng) + FLAWS["season"](rng, rng.normal(size=N_STEPS)))
+    (length,) = re.findall(r"season of ([\d.]+) steps", result.attrs["adjustments"])
+    assert float(length) == pytest.approx(17, abs=0.1)
+
+
+def test_overdispersed_counts_call_for_another_shape():
+    rng = np.random.default_rng(3)
+    result = answer(
+        rng.poisson((5 + 10 * two_levels(rng)) * rng.gamma(6, 1 / 6, N_STEPS)), "poisson"
+    )
+    assert best(result["probability"]) == 2 < best(result["unadjusted"])
+    assert "negative_binomial" in result.attrs["adjustments"]
+
+
+def test_individuals_that_differ_in_level_are_not_states():
+    rng, who = np.random.default_rng(4), STEPS // 40
+    table = pd.DataFrame({"id": who, "y": rng.normal(rng.normal(0, 2, 15)[who])})
+    result = answer(table, individual="id")
+    assert best(result["probability"]) == 1 < best(result["unadjusted"])
+
+
+def test_correlated_channels_take_an_autoregression():
+    rng = np.random.default_rng(5)
+    noise = correlated(rng.normal(size=(N_STEPS, 2)) @ [[1, 0.5], [0, 1]])
+    result = answer(two_levels(rng)[:, None] + noise, "mvnormal")
+    assert best(result["probability"]) == 2 < best(result["unadjusted"])
+
+
+@pytest.mark.parametrize("n_levels", [1, 2])
+def test_clean_data_call_for_nothing(n_levels):
+    rng = np.random.default_rng(6)
+    result = answer(rng.normal((n_levels - 1) * two_levels(rng)))
+    assert best(result["probability"]) == n_levels
+    assert result["adjustment_probability"].max() < 0.5

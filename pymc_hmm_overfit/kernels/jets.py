@@ -47,7 +47,8 @@ class Traced(NDArrayOperatorsMixin):
         elif ufunc in _RELATIONS:
             value = builder.fcmp_ordered(_RELATIONS[ufunc], *operands)
         elif ufunc is np.exp:
-            value = emit_exp(builder, np.minimum(_LARGEST_EXPONENT, self).value)
+            capped = np.minimum(_LARGEST_EXPONENT, self)  # type: ignore[call-overload]
+            value = emit_exp(builder, capped.value)
         elif ufunc is np.log:
             value = emit_log(builder, *operands)
         elif ufunc in (np.sqrt, np.rint):

@@ -30,7 +30,7 @@ class Shape(NamedTuple):
     slope: float = 0.0
     rate: float = 0.0
     power: float = 0.0
-    count: float = 0.0
+    count: float = 0.0  # type: ignore[assignment]
     kappa: float = 0.0
     lower: float = -np.inf
     ridge: float = 0.0

@@ -28,7 +28,7 @@ def by_evidence(draws: Posterior, rng: Generator) -> xr.Dataset:
         )
     check_can_temper(draws.hmm, purpose)
     orders = np.arange(1, draws.n_states + 1)
-    models = [assemble(options.of_order(order), draws.data) for order in orders]
+    models = [assemble(options.of_order(order), draws.data) for order in orders.tolist()]
     seeds = rng.integers(2**63, size=(len(models), _N_RUNS))
 
     def estimate(at: tuple[int, ...]) -> float:

@@ -70,7 +70,8 @@ class Merger:
 
     def refine(self, parameters: Parameters, counts: Counts, effort: Effort) -> tuple[Fits, Counts]:
         """Take EM steps from these counts, each fit for as long as it gains."""
-        running, previous, finished = np.arange(len(counts.weights)), np.full(1, -np.inf), []
+        running, previous = np.arange(len(counts.weights)), np.full(1, -np.inf)
+        finished: list[tuple] = []
         for step in range(effort.steps):
             parameters, occam = self._maximise(parameters, counts)
             counts = self.expect(parameters)

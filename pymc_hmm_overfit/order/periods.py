@@ -43,7 +43,7 @@ def periods_in(data: Data, features: Floats) -> list[Period]:
     """Return the periods at which some column of ``features`` (step, feature) has a sharp peak."""
     tick = data.encoder.tick if data.timed else 1.0
     steps = np.rint((data.clock - data.clock.min()) / tick).astype(np.int64)
-    if not 2 * _NEIGHBOURS // 3 < (span := steps.max() + 1) <= _MOST_SPAN * len(steps):
+    if not 2 * _NEIGHBOURS // 3 < (span := int(steps.max()) + 1) <= _MOST_SPAN * len(steps):
         return []
     centred = np.nan_to_num(features - np.nanmean(features, axis=0))
     series = np.array([np.bincount(steps, column) for column in centred.T])

@@ -48,8 +48,8 @@ def order_posterior(
         a joined state emit a mixture of its members, so only states that differ in their dynamics
         count; it is what ``"merge"`` means for emissions of unknown shape. ``"evidence"`` is the
         exact posterior under the priors of :func:`fit`, with no adjustment and no calibrated
-        constant; it takes far longer. ``"threshold"`` is the rule of Gassiat and Rousseau, which depends on the data's units and suits two or three
-        fitted states.
+        constant; it takes far longer. ``"threshold"`` is the rule of Gassiat and Rousseau, which
+        depends on the data's units and suits two or three fitted states.
     adjust : "auto", False or list of str
         The other explanations to weigh against more states: ``"autocorrelation"``, ``"trend"``,
         ``"season"``, ``"outliers"``, ``"shape"``, ``"individuals"`` and ``"dwell"``. ``"auto"`` is

@@ -76,7 +76,7 @@ def reduce(
     if order is not None and check_count("order", order) > fitted.n_states:
         raise ValueError(f"`order` is {order}, but only {fitted.n_states} states were fitted.")
     answer = Answer.of(fitted, statistics_of(idata), False, read_adjust(adjust))
-    if order is None and (advice := crowding(answer.dataset()["probability"])):
+    if order is None and (advice := crowding(answer.dataset())):
         warnings.warn(advice, TooFewStatesWarning, stacklevel=3)
     return refit(answer, order or answer.order, transition_prior, sampler, settings, random_seed)
 

@@ -127,7 +127,7 @@ def summary(
             notes.append(f"The number of states was taken as given. {refusal}")
     found = answer.dataset() if answer else found
     if answer and options and found is not None:
-        notes += filter(None, [crowding(found["probability"])])
+        notes += filter(None, [crowding(found)])
         if options.transition_prior.exchangeable:
             shown = read_draws(idata := _short_reduction(answer))
             if recorded_problems(idata):

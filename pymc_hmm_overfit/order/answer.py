@@ -20,6 +20,8 @@ from pymc_hmm_overfit.parts.options import Options
 from pymc_hmm_overfit.validation import check_choice
 
 _CROWDED = 0.25
+_MOST_DOUBT = 0.25
+"""The largest share to spread. With more, an order between two likely ones could win."""
 
 
 def read_adjust(adjust: Any) -> list[str]:
@@ -65,7 +67,7 @@ class Answer:
         orders = np.arange(len(probability))
         near = (abs(orders - orders[:, None]) <= 1) * np.isfinite(self.search.scores)
         blurred = probability @ (near / np.maximum(near.sum(axis=1, keepdims=True), 1))
-        return blurred + (probability - blurred) / self.r_hat**2
+        return probability + (blurred - probability) * min(1 - self.r_hat**-2, _MOST_DOUBT)
 
     def without(self, *names: str) -> Floats:
         """Return the probability of each order, among the accounts that have none of these."""
@@ -102,14 +104,18 @@ class Answer:
                 "adjustment_probability": labelled(called_for, {"adjustment": list(EXPLANATIONS)}),
                 "n_states": labelled(1 + search.paths.argmax(axis=-1), merged),
             },
-            attrs={"adjustments": "; ".join(self.account_of(self.order).texts)}
+            attrs={
+                "adjustments": "; ".join(self.account_of(self.order).texts),
+                "largest_order_share": float(probabilities(self._scores, axis=None)[:, -1].sum()),
+            }
             | in_words(self, dict(zip(EXPLANATIONS, map(float, called_for), strict=True))),
         )
 
 
-def crowding(probability: xr.DataArray) -> str | None:
-    """Return advice if the fit may have had too few states."""
-    largest, share = int(probability["order"][-1]), float(probability[-1])
+def crowding(result: xr.Dataset) -> str | None:
+    """Return advice if the fit may have had too few states. Doubt from poor mixing is no sign."""
+    largest = int(result["order"][-1])
+    share = result.attrs.get("largest_order_share", float(result["probability"][-1]))
     if share < _CROWDED:
         return None
     return (

@@ -93,7 +93,7 @@ def order_posterior(
     check_choice("method", method, METHODS)
     draws, stats = read_draws(idata, model, var_name), statistics_of(idata)
     result = orders_of(draws, stats, method, adjust, u, c, random_seed=random_seed)
-    if advice := crowding(result["probability"]):
+    if advice := crowding(result):
         warnings.warn(advice, TooFewStatesWarning, stacklevel=2)
     if (r_hat := result.attrs.get("r_hat", 1)) > LARGEST_RHAT and not stats.attrs.get(PROBLEMS):
         doubt = f"The chains disagree (R-hat {r_hat:.2f}), so the order is in doubt. {draws.advice}"

@@ -1,5 +1,6 @@
 """Other explanations than another state. Each is a change to the options of ``fit``."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -49,6 +50,17 @@ def _channels(now: Situation) -> list[str]:
     return [name for name, family in zip(names, families, strict=True) if takes_formulas(family)]
 
 
+def _emission_sides(options: Options) -> str:
+    """Return the right sides of the emission's formulas, without spaces."""
+    sides = (formula.replace(" ", "").partition("~") for formula in options.formula)
+    return "+".join(right for left, _, right in sides if left not in {"transition", "initial"})
+
+
+def _period(length: float) -> str:
+    """Write a period without an exponent, which formulas do not read."""
+    return np.format_float_positional(length, precision=7, fractional=False, trim="-")
+
+
 def _with_term(now: Situation, lefts: list[str], term: str, shared: bool) -> Options:
     options, formulas = now.options, [f"{left} ~ {term}" for left in lefts]
     if not lefts or set(formulas) & set(options.formula):
@@ -80,7 +92,7 @@ def _autocorrelation(now: Situation) -> Iterator[Change]:
 
 
 def _trend(now: Situation) -> Iterator[Change]:
-    if _channels(now) and not any("time" in f and "cyclic" not in f for f in now.options.formula):
+    if _channels(now) and not re.search(r"(?<!cyclic\()\btime\b", _emission_sides(now.options)):
         yield Change(_with_term(now, _channels(now), "time", True), "a linear trend")
         if len(np.unique(now.data.clock)) >= _FEWEST_TIMES_FOR_A_CURVE:
             yield Change(_with_term(now, _channels(now), "s(time)", True), "a smooth trend")
@@ -90,14 +102,15 @@ def _season(now: Situation) -> Iterator[Change]:
     tick = now.data.encoder.tick if now.data.timed else 1.0
     for length, log_trials in periods_in(now.data, now.residuals) if _channels(now) else []:
         for count in {1, int(np.clip(length / tick // 2, 1, _MOST_HARMONICS))}:
-            term = f"cyclic(time, {length:.7g}{f', {count}' * (count > 1)})"
-            if not any(f"cyclic(time, {length:.7g}" in formula for formula in now.options.formula):
+            term = f"cyclic(time, {_period(length)}{f', {count}' * (count > 1)})"
+            if not re.search(rf"cyclic\(time,{_period(length)}[,)]", _emission_sides(now.options)):
                 text = f"a season of {length / tick:.4g} steps"
                 yield Change(_with_term(now, _channels(now), term, True), text, log_trials)
     if now.weights.shape[1] > 1:
         leaving = np.roll(now.weights, 1, axis=0) * (1 - now.weights)
         for length, log_trials in periods_in(now.data, np.hstack([now.weights[:, 1:], leaving])):
-            if (formula := f"transition ~ cyclic(time, {length:.7g})") not in now.options.formula:
+            formula = f"transition ~ cyclic(time, {_period(length)})"
+            if formula not in now.options.formula:
                 options = _with_free_chain(
                     replace(now.options, formula=[*now.options.formula, formula])
                 )

@@ -86,3 +86,20 @@ def test_clean_data_call_for_nothing(n_levels):
     result = answer(rng.normal((n_levels - 1) * two_levels(rng)))
     assert best(result["probability"]) == n_levels
     assert result["adjustment_probability"].max() < 0.5
+
+
+def test_a_season_is_found_in_any_unit_of_time():
+    rng = np.random.default_rng(2)
+    y = two_levels(rng) + FLAWS["season"](rng, rng.normal(size=N_STEPS))
+    result = answer(pd.DataFrame({"t": STEPS * 2_629_746, "y": y}), time="t")
+    assert best(result["probability"]) == 2
+    assert result["adjustment_probability"].sel(adjustment="season") > 0.9
+
+
+def test_a_covariate_with_time_in_its_name_hides_no_trend():
+    rng = np.random.default_rng(7)
+    x, noise = rng.normal(size=(2, N_STEPS))
+    table = pd.DataFrame({"reaction_time": x, "y": x + FLAWS["trend"](rng, noise)})
+    result = answer(table, formula="y ~ reaction_time")
+    assert best(result["probability"]) == 1
+    assert "trend" in result.attrs["adjustments"]

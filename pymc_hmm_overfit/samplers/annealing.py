@@ -16,6 +16,7 @@ _SWEEPS_TO_THE_PRIOR = 60
 _KEPT_SHARE = 0.9
 """The effective share of the particles that each rise in the power aims to keep."""
 _MOVES = 2
+_IMPOSSIBLE = -1e300
 
 
 class Particles(Replicas):
@@ -35,7 +36,11 @@ class Particles(Replicas):
             log_weights = np.nan_to_num(
                 self._scores(self._replicas, tables, powers) - scores, nan=-np.inf
             )
-            loss = np.log(len(powers) * (softmax(log_weights) ** 2).sum()) + 1e-12
+            # No step is small enough to keep particles under which the data are impossible.
+            alive = log_weights[log_weights > _IMPOSSIBLE]
+            if not (len(alive) and step > 0):
+                raise ValueError("The prior's draws make the data impossible. Use wider priors.")
+            loss = np.log(len(alive) * (softmax(alive) ** 2).sum()) + 1e-12
             step *= float(np.clip(np.sqrt(-np.log(_KEPT_SHARE) / loss), 0.1, 3))
             if loss < -3 * np.log(_KEPT_SHARE):
                 self._powers = powers

@@ -64,13 +64,10 @@ def search_orders(draws: Posterior, regimes: bool) -> Search:
                 np.random.default_rng(which),
                 standardised(hmm.emission.cluster_features()),
             )
-            paths = [
-                random_path(rng, hmm, features, view)
-                for view in rng.permutation(len(VIEWS))[: len(which)]
-            ]
-            counts.weights[: len(paths) : 2] = (
-                np.eye(hmm.n_states)[paths[::2]] * 0.9 + 0.1 / hmm.n_states
-            )
+            replaced = np.flatnonzero(np.isin(which, merged.ravel()[::2]))
+            for row, view in zip(replaced, rng.permutation(len(VIEWS)), strict=False):
+                path = random_path(rng, hmm, features, view)
+                counts.weights[row] = np.eye(hmm.n_states)[path] * 0.9 + 0.1 / hmm.n_states
             parameters, counts = merger.starting_from(counts.weights)
         return list(merger.descend(parameters, counts))
 

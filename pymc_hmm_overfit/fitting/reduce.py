@@ -50,7 +50,8 @@ def reduce(
     order : int, optional
         By default, the most probable order of :func:`order_posterior`.
     adjust : optional
-        As for :func:`order_posterior`. The fit has the adjustments that suit ``order`` best.
+        As for :func:`order_posterior`. The fit has the adjustments of the most probable order
+        whatever ``order`` is, so that fits of several orders can be compared.
     transition_prior : optional
         A prior for the smaller matrix. It is needed only if the first one treats states unequally.
     sampler, draws, tune, thin, chains, cores, random_seed, progressbar : optional
@@ -90,10 +91,10 @@ def refit(
     random_seed: Any,
 ) -> xr.DataTree:
     """Sample the smaller model, each chain from its own random path under the best merged fit."""
-    options, account, data = answer.options_of(order), answer.account_of(order), answer.draws.data
+    options, data = answer.options_of(answer.order), answer.draws.data
     if transition_prior is not None:
         options = replace(options, transition_prior=read_transition_prior(transition_prior, order))
-    options, weights = options.of_order(order), account.weights(order)
+    options, weights = options.of_order(order), answer.account_of(order).weights(order)
     hmm = assemble(options, data)
     if hmm.emission.ordered:  # it can only start in order
         seen = ~np.isnan(data.values[:, 0])
@@ -106,9 +107,7 @@ def refit(
     )
     found = answer.dataset().drop_dims(["chain", "draw"]).rename(probability="order_probability")
     constant = result["constant_data"].to_dataset().assign(found)
-    result["constant_data"] = constant.assign_attrs(
-        found.attrs, adjustments="; ".join(account.texts)
-    )
+    result["constant_data"] = constant.assign_attrs(found.attrs)
     return result
 
 

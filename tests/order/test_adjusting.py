@@ -103,3 +103,20 @@ def test_a_covariate_with_time_in_its_name_hides_no_trend():
     result = answer(table, formula="y ~ reaction_time")
     assert best(result["probability"]) == 1
     assert "trend" in result.attrs["adjustments"]
+
+
+@pytest.mark.filterwarnings("ignore::pymc_hmm_overfit.ConvergenceWarning")
+@pytest.mark.parametrize("explanation", [None, "autocorrelation", "dwell"])
+def test_every_order_is_reduced_to_the_same_model(explanation):
+    rng = np.random.default_rng(8)
+    levels = 4.0 * (np.repeat(np.arange(80), rng.poisson(9, 80))[:N_STEPS] % 2)
+    noise = rng.normal(size=N_STEPS)
+    y = levels if explanation == "dwell" else two_levels(rng)
+    idata = quick_fit(
+        y + (correlated(noise) if explanation == "autocorrelation" else noise), max_states=5
+    )
+    short = {"draws": 20, "tune": 20, "thin": 1, "chains": 2, "progressbar": False}
+    fits = [ph.reduce(idata, order, random_seed=1, **short) for order in (1, 2, 4)]
+    assert [fit.posterior.sizes["state"] for fit in fits] == [1, 2, 4]
+    assert len({frozenset(fit.posterior.data_vars) for fit in fits}) == 1
+    assert bool(fits[0].constant_data.attrs["adjustments"]) == bool(explanation)

@@ -13,6 +13,7 @@ from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.data.labels import coordinate
 from pymc_hmm_overfit.data.record import Data
 from pymc_hmm_overfit.data.tables import to_pandas
+from pymc_hmm_overfit.data.times import as_times
 from pymc_hmm_overfit.data.values import storable
 from pymc_hmm_overfit.draws.posterior import Posterior, labelled
 from pymc_hmm_overfit.kernels.passes import FILTERED
@@ -43,12 +44,13 @@ def forecast(
         How far ahead to go.
     future : table or dict, optional
         Each covariate's values at the next ``steps`` steps, by the name of its column or its
-        ``pm.Data``. With the training data's ``individual`` column, each has its own rows.
+        ``pm.Data``. With the training data's ``individual`` column, each has its own rows,
+        and with its ``time`` column, rows are matched to the steps by it.
     lags : dict, optional
         For each ``pm.Data`` that holds the lagged series, by name, its lag. The forecast's own
         values are fed back into it.
     sequence : int or None, default -1
-        Which sequence to continue, if there are several. None gives all, along ``individual``.
+        The position of the sequence to continue. None gives all, along ``individual``.
     random_seed : int or numpy.random.Generator, optional
     data : optional
         New data in the training data's form, to use in its place.
@@ -94,7 +96,39 @@ def _own_rows(future: Any, record: Data, sequence: int) -> Any:
     if future is None or record.encoder.individual is None:
         return future
     table, column = pd.DataFrame(to_pandas(future)), record.encoder.individual
-    return table[table[column] == record.identities[sequence]] if column in table else table
+    if column not in table:
+        return table
+    who = record.identities[sequence]
+    if (own := table[table[column] == who]).empty:
+        raise ValueError(
+            f"`future` has no rows for {column} {who}. Choose whom to continue by position with "
+            "`sequence=`, or everyone with `sequence=None`."
+        )
+    return own
+
+
+def _in_time_order(future: Any, record: Data, sequence: int, steps: int) -> Any:
+    """Return the row of each step ahead, if the rows state their times."""
+    name = record.encoder.time
+    if future is None or name is None or (later := record.later_times(sequence, steps)) is None:
+        return future
+    table = pd.DataFrame(to_pandas(future))
+    stated = table.reset_index() if name in table.index.names and name not in table else table
+    if name not in stated:
+        return future
+    times, wanted = as_times(pd.Index(stated[name])), as_times(later)
+    if times is None or times.has_duplicates:
+        raise ValueError(f"The column {name!r} of `future` must hold a different time in each row.")
+    # Steps such as a tenth of a year are not exact.
+    close = {"method": "nearest", "tolerance": record.encoder.tick / 10}
+    order = times.argsort()
+    rows = times[order].get_indexer(wanted, **close if times.dtype.kind in "iuf" else {})
+    if (rows < 0).any():
+        raise ValueError(
+            f"`future` has no row for {name} {later[rows.argmin()]}. Give one for each step ahead, "
+            "or drop that column to use the rows in order."
+        )
+    return table.iloc[order[rows]]
 
 
 def last_laws(draws: Posterior, steps: Any) -> Floats:
@@ -123,6 +157,7 @@ def continue_from(
     rng: Generator,
 ) -> xr.Dataset:
     """Do the work of ``forecast``, from the law (draw, cell) at the end of one sequence."""
+    future = _in_time_order(future, draws.data, sequence, steps)
     hmm, later, everyone = (
         draws.hmm,
         draws.future(sequence, steps, future, lags, rng),

@@ -10,7 +10,7 @@ from scipy import stats
 import pymc_hmm_overfit as ph
 from tests.analysis import by_hand
 from tests.analysis.by_hand import LATER, OPTIONS, TRAINING
-from tests.helpers import point_posterior, repeated
+from tests.helpers import point_posterior, quick_fit, repeated
 
 FUTURE = pd.DataFrame({"id": np.repeat(["ann", "bob", "cy"], 3), "x": np.linspace(-3, 8, 9) % 5})
 
@@ -102,3 +102,17 @@ def test_a_users_model_goes_on_from_new_data_and_for_every_series():
         ph.HiddenMarkov("y", P, emission, observed=y, dims=("animal", "day"))
         found = ph.forecast(idata, 1, sequence=None)["probability"]
     np.testing.assert_allclose(found.sel(individual=["elk", "deer"], step=1), P)
+
+
+@pytest.mark.parametrize(
+    "times", [pd.date_range("2001", periods=63, freq="MS"), 1990 + np.arange(63) / 12]
+)
+def test_future_rows_are_matched_by_their_times(times):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"when": times, "x": np.arange(63) % 3 * 10.0})
+    training = table[:60].assign(y=rng.normal(table["x"][:60], 0.1))
+    idata = quick_fit(training, time="when", formula="y ~ x", n_states=1)
+    found = ph.forecast(idata, 3, future=table[::-1], random_seed=1)["y"].mean(["chain", "draw"])
+    np.testing.assert_allclose(found, [0, 10, 20], atol=0.2)
+    with pytest.raises(ValueError, match="no row for when"):
+        ph.forecast(idata, 3, future=table[:3])

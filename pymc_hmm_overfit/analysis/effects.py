@@ -16,12 +16,18 @@ from pymc_hmm_overfit.validation import check_choice
 
 _N_VALUES = 50
 _FEW_VALUES = 12
+_PER_PERIOD, _MOST_PERIODS = 12, 30
 
 
-def _default_values(seen: pd.Series) -> pd.Index:
+def _default_values(seen: pd.Series, period: float) -> pd.Index:
     if seen.dtype == "category":
         return seen.cat.remove_unused_categories().cat.categories
-    if len(distinct := np.unique(seen)) <= _FEW_VALUES or seen.dtype.kind in "iub":
+    distinct, spacing = np.unique(seen), period / _PER_PERIOD
+    if len(distinct) > _FEW_VALUES and distinct[-1] - distinct[0] > spacing * _N_VALUES:
+        # A coarser grid would draw a false wave.
+        values = distinct[0] + spacing * np.arange(_PER_PERIOD * _MOST_PERIODS + 1)
+        return pd.Index(values[values <= distinct[-1]])
+    if len(distinct) <= _FEW_VALUES or seen.dtype.kind in "iub":
         return pd.Index(distinct[:: 1 + len(distinct) // (2 * _N_VALUES)])
     return pd.Index(np.linspace(distinct[0], distinct[-1], _N_VALUES))
 
@@ -36,7 +42,10 @@ def effects_of(draws: Posterior, covariate: str, values: Any, labels: Any) -> xr
         )
     check_choice("covariate", covariate, covariates.names)
     seen = covariates.seen(covariate)
-    values = _default_values(seen) if values is None else pd.Index(np.ravel(values))
+    if values is None:
+        values = _default_values(seen, covariates.period(covariate))
+    else:
+        values = pd.Index(np.ravel(values))
     if values.empty or values.hasnans:
         raise ValueError("`values` must hold at least one value, and none that is missing.")
     if seen.dtype == "category" and (unknown := values.difference(seen.cat.categories)).size:
@@ -78,7 +87,7 @@ def effects(
 
     The other covariates are held at their means, or for a factor or integer ``pm.Data`` at the
     commonest level. Group effects are zero, so this is a typical individual. A lag is held at its
-    variable's value, and an autoregression's deviations at zero.
+    variable's value, and an autoregression's deviations and other covariates' waves at zero.
 
     Parameters
     ----------
@@ -87,8 +96,8 @@ def effects(
         A variable of a formula, which may be the grouping. In a user's model, a ``pm.Data`` with
         one number for each step; the series of a batch are averaged.
     values : array_like, optional
-        By default, the levels of a factor or 50 points across the data. Dates count in steps since
-        the first.
+        By default, the levels of a factor or 50 points across the data; for a short wave, 12 points
+        in each of up to 30 periods. Dates count in steps since the first.
     model, var_name : optional
         As for :func:`order_posterior`.
 

@@ -1,6 +1,8 @@
 """The right side of a formula as a matrix of scaled columns."""
 
+import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -54,6 +56,8 @@ class Design:
     memory : int
         The largest lag.
     variables : tuple of str
+    periods : dict
+        The shortest period of each variable that is itself the argument of ``cyclic``.
     """
 
     def __init__(self, right: str, data: Data) -> None:
@@ -80,6 +84,7 @@ class Design:
         self._offset(source)
         terms = [term for term in terms if not term.is_offset]
         self._terms = [code_term(term, terms, source) for term in terms]
+        self._note_waves(terms, source)
         width = sum(math.prod(len(c.names) for c in codings) for codings, _ in self._terms)
         check_data_size(width * source.size)
         columns: list[Column] = []
@@ -116,9 +121,12 @@ class Design:
     def at(self, frame: pd.DataFrame) -> Floats:
         """Return the scaled columns as (column, row) for a frame of the variables' values.
 
-        A lag equals its variable, and a variable that is left out is typical.
+        A lag equals its variable. A variable that is left out is typical, and its waves are at
+        their mean of zero, for the mean date is no typical season.
         """
-        return self._matrix(frame_source(to_pandas(frame), self._typical, self._factors))
+        frame = to_pandas(frame)
+        flat = [any(wave.isdisjoint(frame) for wave in waves) for waves in self._waves]
+        return self._matrix(frame_source(frame, self._typical, self._factors), flat)
 
     def offset_at(self, frame: pd.DataFrame) -> Floats:
         """Return the sum of the offsets for a frame as in ``at``."""
@@ -135,13 +143,24 @@ class Design:
             by_count = name in discrete | self._factors
             self._typical[name] = values.mode().get(0) if by_count else values.mean()
 
+    def _note_waves(self, terms: list[Term], source: Source) -> None:
+        calls = [[part for part in term.parts if callee(part) == "cyclic"] for term in terms]
+        self._waves = [[{name for name, _ in lags_in(call)} for call in own] for own in calls]
+        self.periods: dict[str, float] = {}
+        for call in itertools.chain(*calls):
+            if call.args and (name := getattr(call.args[0], "name", None)):
+                period = evaluate(call.kwargs.get("period") or call.args[1], source)
+                self.periods[name] = min(period, self.periods.get(name, np.inf))
+
     def _source(self, data: Data) -> Source:
         if self._needs_times and not data.timed:
             raise ValueError("The formula uses the time, so new data need times as in training.")
         return steps_source(data)
 
-    def _matrix(self, source: Source) -> Floats:
+    def _matrix(self, source: Source, flat: Sequence[bool] = ()) -> Floats:
         blocks = [multiply(codings, source)[skip:] for codings, skip in self._terms]
+        for term in np.flatnonzero(flat):
+            blocks[term] = np.zeros_like(blocks[term])
         matrix = np.ascontiguousarray(np.concatenate([np.empty((0, source.size)), *blocks]))
         matrix -= np.array([column.centre for column in self.columns])[:, None]
         matrix /= np.array([column.scale for column in self.columns])[:, None]

@@ -71,13 +71,19 @@ class Covariates:
         is_split = isinstance(emission, Independent) and not isinstance(emission, Alike)
         return emission.each(theta) if is_split else iter([(emission, theta)])  # type: ignore[attr-defined]
 
+    def _designs(self) -> list[Design]:
+        parts = [self.hmm.moves, self.hmm.start, *(part for part, _ in self._emissions())]
+        layouts = [part.layout for part in parts if isinstance(part, Regression | LogitRows)]
+        return [p.design for layout in layouts for p in layout.predictors if p.design]
+
     @property
     def names(self) -> list[str]:
         """The variables that some parameter depends on."""
-        parts = [self.hmm.moves, self.hmm.start, *(part for part, _ in self._emissions())]
-        layouts = [part.layout for part in parts if isinstance(part, Regression | LogitRows)]
-        designs = [p.design for layout in layouts for p in layout.predictors if p.design]
-        return list(dict.fromkeys(name for design in designs for name in design.variables))
+        return list(dict.fromkeys(name for design in self._designs() for name in design.variables))
+
+    def period(self, name: str) -> float:
+        """Return the shortest period of the waves in a covariate, or infinity."""
+        return min((d.periods.get(name, np.inf) for d in self._designs()), default=np.inf)
 
     def seen(self, name: str) -> pd.Series:
         """Return a covariate's values in the data."""

@@ -129,3 +129,14 @@ def test_correlated_channels_keep_their_covariance():
     assert_close(
         found["days_mu"], drawn["days_mu_Intercept"] + drawn["days_mu_dose"] * found["dose"]
     )
+
+
+@pytest.mark.parametrize("n_steps", [229, 240])
+def test_a_season_is_averaged_out_and_drawn_without_aliasing(n_steps):
+    rng, t = np.random.default_rng(1), np.arange(n_steps)
+    y = rng.normal(50 + 10 * np.cos(2 * np.pi * t / 12), 0.5)
+    table = pd.DataFrame({"t": t, "x": rng.normal(size=n_steps), "y": y})
+    idata = quick_fit(table, time="t", formula="y ~ x + cyclic(t, 12)", n_states=1)
+    assert ph.effects(idata, "x", [0])["mu"].mean() == pytest.approx(50, abs=0.2)
+    wave = ph.effects(idata, "t")["mu"].mean(["chain", "draw", "state"])
+    np.testing.assert_allclose(wave, 50 + 10 * np.cos(2 * np.pi * t / 12), atol=0.3)

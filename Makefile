@@ -50,3 +50,4 @@ accuracy: .venv/ready $(PEERS)/ready
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.shape_accuracy
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.flaw_accuracy
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.null_accuracy
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.real_series

@@ -155,6 +155,7 @@ def report(rows):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ph.ConvergenceWarning)
+    warnings.simplefilter("ignore", ph.TooFewStatesWarning)
     studies = [
         ("nulls", len(NULLS) * PER_FAMILY, by_fit),
         ("own_nulls", len(MODELS) * PER_MODEL, by_own_model),

@@ -20,8 +20,6 @@ from pymc_hmm_overfit.parts.options import Options
 from pymc_hmm_overfit.validation import check_choice
 
 _CROWDED = 0.25
-_MOST_DOUBT = 0.25
-"""The largest share to spread. With more, an order between two likely ones could win."""
 
 
 def read_adjust(adjust: Any) -> list[str]:
@@ -67,7 +65,10 @@ class Answer:
         orders = np.arange(len(probability))
         near = (abs(orders - orders[:, None]) <= 1) * np.isfinite(self.search.scores)
         blurred = probability @ (near / np.maximum(near.sum(axis=1, keepdims=True), 1))
-        return probability + (blurred - probability) * min(1 - self.r_hat**-2, _MOST_DOUBT)
+        # Doubt must not choose another order, such as one that lies between two likely ones.
+        shares = np.linspace(1 - self.r_hat**-2, 0, 10)[:, None]
+        spread = probability + shares * (blurred - probability)
+        return spread[spread.argmax(axis=1) == probability.argmax()][0]
 
     def without(self, *names: str) -> Floats:
         """Return the probability of each order, among the accounts that have none of these."""

@@ -18,6 +18,7 @@ from benchmarks.common import ask_peers, run_parts, seconds_per_call, timed
 from benchmarks.functions import functions
 from benchmarks.models import estimates, models, update
 from benchmarks.pymc_model import family, priors, seconds_per_gradient, true_point
+from benchmarks.random_series import FAMILIES
 from benchmarks.scale import size, startup, workers
 from pymc_hmm_overfit.analysis.convergence import convergence_table, statistics_of
 from pymc_hmm_overfit.draws.reading import read_draws
@@ -138,16 +139,18 @@ def decoding():
 def order():
     """Seconds from the data to the order, with up to six states, on one thread."""
 
-    def answer(y, adjust):
-        idata = ph.fit(y, emission="normal", max_states=6, random_seed=1, progressbar=False)
-        ph.order_posterior(idata, adjust=adjust)
+    def seconds(emission, n, adjust):
+        y, options = cases.series(3, n, emission), {"random_seed": 1, "progressbar": False}
+        idata, fitting = timed(ph.fit, y, emission=emission, max_states=6, **options)
+        return fitting + timed(ph.order_posterior, idata, adjust=adjust)[1]
 
-    answer(cases.series(3, 300), "auto")  # compiles
-    table = pd.DataFrame({"hmmlearn": ask_peers("hmmlearn_tools", "sweep")}, cases.ORDER_SIZES)
+    for emission in FAMILIES:
+        seconds(emission, 300, "auto")  # compiles
+    cells = pd.MultiIndex.from_tuples(cases.ORDER_GRID)
+    table = pd.DataFrame({"hmmlearn": ask_peers("hmmlearn_tools", "sweep")}, cells)
     for adjust in (False, "auto"):
-        table[f"adjust={adjust}"] = [
-            timed(answer, cases.series(3, n), adjust)[1] for n in table.index
-        ]
+        table[f"adjust={adjust}"] = own = [seconds(*cell, adjust) for cell in cells]
+        table[f"ratio, {adjust}"] = table["hmmlearn"] / own
     return table.round(2)
 
 

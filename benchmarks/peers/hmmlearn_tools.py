@@ -23,7 +23,7 @@ def decoding(k, n):
 
 
 def sweep():
-    return [timed(order_by_bic, cases.series(3, n), "normal", 6)[1] for n in cases.ORDER_SIZES]
+    return [timed(order_by_bic, cases.series(3, n, law), law, 6)[1] for law, n in cases.ORDER_GRID]
 
 
 def mixture_errors(seed):

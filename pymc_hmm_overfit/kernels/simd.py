@@ -14,7 +14,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from pymc_hmm_overfit.kernels.elementary import emit_exp, emit_log
 
@@ -170,32 +170,43 @@ vecmat = _matrix_product(_arithmetic("fmul"), _arithmetic("fadd"))
 max_plus = _matrix_product(_arithmetic("fadd"), _larger)
 
 
+def _widened(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    """Return the arguments as vectors like the result, with a number in every lane."""
+    width = signature.return_type.width
+    return [
+        value
+        if isinstance(kind, Vector)
+        else _repeat(builder, context.cast(builder, value, kind, types.float64), width)
+        for value, kind in zip(args, signature.args, strict=True)
+    ]
+
+
 def _lanewise(emit: Callable[..., Any]) -> Any:
     """Make a two-argument intrinsic from an IR emitter; either argument may be a scalar."""
 
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
-        vector = left if isinstance(left, Vector) else right
-        kinds = [kind if kind == vector else types.float64 for kind in (left, right)]
-
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            wide = [_repeat(builder, a, vector.width) if a.type == _DOUBLE else a for a in args]
-            return emit(builder, *wide)
+            return emit(builder, *_widened(context, builder, signature, args))
 
-        return vector(*kinds), generate
+        return (left if isinstance(left, Vector) else right)(left, right), generate
 
     return apply
 
 
 def _define_operator(instruction: str, *operators: Any) -> None:
-    apply = _lanewise(_arithmetic(instruction))
-    for python_operator in operators:
+    """Emit the instruction in place; an overload would compile a function for each kind of use."""
 
-        @overload(python_operator, jit_options={"forceinline": True})
-        def implement(left, right):  # type: ignore[no-untyped-def]
-            if isinstance(left, Vector) or isinstance(right, Vector):
-                return lambda left, right: apply(left, right)
-            return None
+    def result(left: Any, right: Any) -> Any:
+        return next((kind for kind in (left, right) if isinstance(kind, Vector)), None)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _arithmetic(instruction)(builder, *_widened(context, builder, signature, args))
+
+    for python_operator in operators:
+        type_callable(python_operator)(lambda _: result)
+        for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+            lower_builtin(python_operator, *kinds)(generate)
 
 
 _define_operator("fadd", operator.add, operator.iadd)

@@ -1,75 +1,53 @@
-"""The algorithms for a batch of draws, in which the first three arrays gain a leading axis."""
+"""The scaled algorithms for a batch of draws, in which the first three arrays gain a leading axis.
+
+All but the last return the log-likelihoods (draw,) first. Where one is NaN, scaling would have lost
+paths: that draw's table is then left as it was, and its other results mean nothing.
+"""
 
 import numpy as np
 
 from pymc_hmm_overfit.arrays import Floats, Ints, Streams
 from pymc_hmm_overfit.kernels import simd
-from pymc_hmm_overfit.kernels.inference import forward_backward, run_filter, smooth, swap_last_axes
 from pymc_hmm_overfit.kernels.jit import kernel, subroutine
-from pymc_hmm_overfit.kernels.paths import relative, sample_path, viterbi_path
+from pymc_hmm_overfit.kernels.paths import relative, trace_back, viterbi_path
 from pymc_hmm_overfit.kernels.random import uniform
+from pymc_hmm_overfit.kernels.scaled import backward, forward, swap_last_axes
 from pymc_hmm_overfit.kernels.simd import Lanes, load, store
 
 SMOOTHED, FILTERED, PREDICTED, HELD_OUT = range(4)
 """What a state's probability is conditioned on: all steps, those up to it, before it, or beside."""
-IMPOSSIBLE = "The data are impossible under a draw. Is this the model that was sampled?"
 
 
 @kernel
 def log_likelihoods(
     tables: Floats, transitions: Floats, initials: Floats, bounds: Ints, work: Floats, lanes: Lanes
 ) -> Floats:
-    """Return the log-likelihoods (draw,)."""
+    """Return those alone."""
     values = np.empty(len(tables))
     for i in range(len(tables)):
-        values[i] = run_filter(tables[i], transitions[i], initials[i], bounds, work, lanes)[0]
+        values[i] = forward(tables[i], transitions[i], initials[i], bounds, work, lanes)
     return values
 
 
 @subroutine
-def _look_back(
-    transition: Floats, bounds: Ints, work: Floats, held_out: bool, out: Floats, lanes: Lanes
+def _weigh_states(
+    transition: Floats, bounds: Ints, work: Floats, kind: int, out: Floats, lanes: Lanes
 ) -> None:
-    """Follow a scaled ``run_filter``: smooth into ``out``, without the cost of derivatives."""
-    zero, reverse = simd.full(lanes, 0.0), swap_last_axes(transition)
-    predicted, emission = work[0], work[1]
+    """Follow ``forward``: fill ``out`` with weights in proportion to the probabilities."""
+    zero, one = simd.full(lanes, 0.0), simd.full(lanes, 1.0)
+    if kind in (FILTERED, PREDICTED):
+        for t in range(len(out)):
+            emitted = load(work, (1, t), zero) if kind == FILTERED else one
+            store(out, t, load(work, (0, t), zero) * emitted)
+        return
+    reverse = swap_last_axes(transition)
     for s in range(len(bounds) - 1):
         last = bounds[s + 1] - 1
-        future = simd.full(lanes, 1.0)
-        future /= simd.total(load(predicted, last, zero) * load(emission, last, zero))
+        future = one / simd.total(load(work, (0, last), zero) * load(work, (1, last), zero))
         for t in range(last, bounds[s] - 1, -1):
-            onward = load(emission, t, zero) * future
-            store(out, t, load(predicted, t, zero) * (future if held_out else onward))
+            onward = load(work, (1, t), zero) * future
+            store(out, t, load(work, (0, t), zero) * (future if kind == HELD_OUT else onward))
             future = simd.vecmat(onward, reverse, t * (len(reverse) > 1))
-
-
-@subroutine
-def _weigh_states(
-    table: Floats,
-    transition: Floats,
-    initial: Floats,
-    bounds: Ints,
-    kind: int,
-    work: Floats,
-    out: Floats,
-    lanes: Lanes,
-) -> bool:
-    """Fill ``out`` with weights in proportion to the probabilities, and tell if they are logs."""
-    total, in_logs = run_filter(table, transition, initial, bounds, work, lanes)
-    if not np.isfinite(total):
-        raise ValueError(IMPOSSIBLE)
-    if kind in (SMOOTHED, HELD_OUT):
-        if not in_logs:
-            _look_back(transition, bounds, work, kind == HELD_OUT, out, lanes)
-            return False
-        smooth(transition, bounds, work, in_logs, lanes)
-    zero = simd.full(lanes, 0.0)
-    for t in range(len(table)):
-        first, second = load(work, (0, t), zero), load(work, (1, t), zero)
-        if kind == FILTERED:
-            first = first + second if in_logs else first * second
-        store(out, t, second if kind == HELD_OUT else first)
-    return in_logs and kind != SMOOTHED
 
 
 @kernel
@@ -82,15 +60,16 @@ def probabilities(
     lanes: Lanes,
     kind: int,
 ) -> Floats:
-    """Overwrite ``tables`` with the state probabilities of this kind, and return them."""
-    zero = simd.full(lanes, 0.0)
+    """Overwrite ``tables`` with the state probabilities of this kind."""
+    zero, values = simd.full(lanes, 0.0), np.empty(len(tables))
     for i in range(len(tables)):
         rows = tables[i]
-        in_logs = _weigh_states(rows, transitions[i], initials[i], bounds, kind, work, rows, lanes)
-        for t in range(0 if kind == SMOOTHED else len(rows)):
-            row = relative(load(rows, t, zero - np.inf)) if in_logs else load(rows, t, zero)
-            store(rows, t, row / simd.total(row))
-    return tables
+        values[i] = forward(rows, transitions[i], initials[i], bounds, work, lanes)
+        if not np.isnan(values[i]):
+            _weigh_states(transitions[i], bounds, work, kind, rows, lanes)
+            for t in range(0 if kind == SMOOTHED else len(rows)):
+                store(rows, t, load(rows, t, zero) / simd.total(load(rows, t, zero)))
+    return values
 
 
 @kernel
@@ -102,24 +81,20 @@ def log_predictions(
     work: Floats,
     lanes: Lanes,
     kind: int,
-) -> Floats:
-    """Return each observation's log density (draw, time) under state probabilities of this kind."""
+) -> tuple[Floats, Floats]:
+    """Also return each value's log density (draw, time) under state probabilities of this kind."""
     zero, nowhere = simd.full(lanes, 0.0), simd.full(lanes, -np.inf)
-    terms = np.empty(tables.shape[:2])
+    values, terms = np.empty(len(tables)), np.empty(tables.shape[:2])
     for i in range(len(tables)):
         table, rows = tables[i], work[0]
-        in_logs = _weigh_states(table, transitions[i], initials[i], bounds, kind, work, rows, lanes)
-        for t in range(len(table)):
-            joint = load(table, t, nowhere)
-            if in_logs:
-                row = load(rows, t, nowhere)
-                joint += row - simd.largest(row)
-                mass, factor = simd.total(relative(row)), zero + 1.0
-            else:
-                factor = load(rows, t, zero)
-                mass = simd.total(factor)
-            terms[i, t] = simd.largest(joint) + np.log(simd.total(factor * relative(joint)) / mass)
-    return terms
+        values[i] = forward(table, transitions[i], initials[i], bounds, work, lanes)
+        if not np.isnan(values[i]):
+            _weigh_states(transitions[i], bounds, work, kind, rows, lanes)
+            for t in range(len(table)):
+                logs, weights = load(table, t, nowhere), load(rows, t, zero)
+                share = simd.total(weights * relative(logs)) / simd.total(weights)
+                terms[i, t] = simd.largest(logs) + np.log(share)
+    return values, terms
 
 
 @kernel
@@ -134,8 +109,7 @@ def sampled_counts(
 ) -> tuple[Floats, Floats, Ints]:
     """Draw a path for each draw, and overwrite ``tables`` with its indicators.
 
-    Returns the log-likelihoods, the number of each move in the shape of ``transitions``, and the
-    paths (draw, time).
+    Also returns each move's count in the shape of ``transitions``, and the paths (draw, time).
     """
     values, moves = np.empty(len(tables)), np.zeros(transitions.shape)
     paths, levels = np.empty(tables.shape[:2], np.int64), np.empty(tables.shape[1])
@@ -144,11 +118,12 @@ def sampled_counts(
         indicators[j, j] = 1.0
     for i in range(len(tables)):
         rng, path, table, counts = streams[i], paths[i], tables[i], moves[i]
+        values[i] = forward(table, transitions[i], initials[i], bounds, work, lanes)
+        if np.isnan(values[i]):
+            continue
         for t in range(len(levels)):
             levels[t] = uniform(rng)
-        values[i] = sample_path(
-            table, transitions[i], initials[i], bounds, levels, work, path, lanes
-        )
+        trace_back(transitions[i], bounds, levels, work, path, lanes)
         for s in range(len(bounds) - 1):
             for t in range(bounds[s], bounds[s + 1]):
                 store(table, t, load(indicators, path[t], zero))
@@ -161,18 +136,14 @@ def sampled_counts(
 def expected_counts(
     tables: Floats, transitions: Floats, initials: Floats, bounds: Ints, work: Floats, lanes: Lanes
 ) -> tuple[Floats, Floats]:
-    """Overwrite ``tables`` with smoothed probabilities; return log-likelihoods and mean moves."""
-    values, moves, zero = np.empty(len(tables)), np.empty(transitions.shape), simd.full(lanes, 0.0)
+    """Overwrite ``tables`` with smoothed probabilities. Also return the slopes in the matrices."""
+    values, slopes = np.empty(len(tables)), np.zeros(transitions.shape)
+    unused = np.zeros(tables.shape[2])
     for i in range(len(tables)):
-        table, transition, counts = tables[i], transitions[i], moves[i]
-        values[i], weights, slopes, _ = forward_backward(
-            table, transition, initials[i], bounds, work, lanes
-        )
-        for t in range(len(table)):
-            store(table, t, load(weights, t, zero))
-        for cell in range(counts.size):
-            counts.flat[cell] = slopes.flat[cell] * transition.flat[cell]
-    return values, moves
+        values[i] = forward(tables[i], transitions[i], initials[i], bounds, work, lanes)
+        if not np.isnan(values[i]):
+            backward(transitions[i], bounds, work, tables[i], slopes[i], unused, lanes)
+    return values, slopes
 
 
 @kernel

@@ -70,8 +70,7 @@ def backward(
 ) -> None:
     """Smooth one filtered sequence, and add its log-likelihood's derivatives to the ``d_`` arrays.
 
-    The smoothed probabilities take the place of ``predicted``. ``emission`` receives the log
-    weights of the states given all data but the step's own.
+    The smoothed probabilities take the place of ``predicted``.
     """
     zero, nowhere = simd.full(lanes, 0.0), simd.full(lanes, -np.inf)
     varying = len(log_reverse) > 1
@@ -82,7 +81,6 @@ def backward(
         onward = load(emission, t, nowhere) + future
         ahead = load(predicted, t, nowhere)
         store(predicted, t, simd.exp(ahead + onward))
-        store(emission, t, ahead + future)
         if t == start:
             store(d_initial, (), load(d_initial, (), zero) + _derivative(onward))
             return

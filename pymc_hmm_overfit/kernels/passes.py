@@ -1,12 +1,13 @@
 """The checked interface to the recursions, for a batch of draws. Each object serves one call."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymc_hmm_overfit.arrays import Floats, Ints, Streams
+from pymc_hmm_overfit.arrays import Bools, Floats, Ints, Streams
 from pymc_hmm_overfit.kernels import batches, sparse
 from pymc_hmm_overfit.kernels.batches import FILTERED, HELD_OUT, PREDICTED, SMOOTHED
 from pymc_hmm_overfit.kernels.calls import check_shape, clean
@@ -14,6 +15,7 @@ from pymc_hmm_overfit.kernels.simd import lanes_for
 
 __all__ = ["FILTERED", "HELD_OUT", "PREDICTED", "SMOOTHED", "Graph", "Passes", "Tally", "passes"]
 
+_IMPOSSIBLE = "The data are impossible under a draw. Is this the model that was sampled?"
 _WIDEST_VECTOR = 32  # wider ones take minutes to compile
 
 
@@ -90,7 +92,7 @@ class Passes:
     def _log_weights(self, kind: int) -> Floats:
         values, weights = self._messages()
         if not np.isfinite(values).all():
-            raise ValueError(batches.IMPOSSIBLE)
+            raise ValueError(_IMPOSSIBLE)
         if kind in (SMOOTHED, HELD_OUT):
             weights += self._messages(backwards=True)[1]
         return weights + self._emitted if kind in (SMOOTHED, FILTERED) else weights
@@ -117,6 +119,7 @@ class Passes:
         weights = self._messages(backwards=True)[1]
         weights += filtered
         _normalise(weights)
+        weights[~np.isfinite(values)] = 0
         arrays = filtered, weights, self.chances, self.bounds
         return Tally(values, weights, sparse.expected_moves(*arrays, self.graph.inward))
 
@@ -127,6 +130,8 @@ class Passes:
         """Return a random path for each draw."""
         check_shape(streams, len(self.tables), streams.shape[1])
         values, weights = self._messages()
+        if not np.isfinite(values).all():
+            raise ValueError("No state path is possible under these parameters.")
         weights += self._emitted
         paths, moves = self._trace_back(weights, streams)
         weights.fill(0)
@@ -148,7 +153,7 @@ def _normalise(weights: Floats) -> Floats:
 class _PlainPasses(Passes):
     """The same for a plain chain, with all its states in one vector."""
 
-    def _arrays(self) -> tuple[object, ...]:
+    def _arrays(self) -> tuple[Any, ...]:
         n_draws, n_steps, size = self.tables.shape
         matrices, bounds = self.chances.reshape(n_draws, -1, size, size), self.bounds
         if self.initials.shape[1] > 1:  # one long sequence, which forgets its state at each start
@@ -159,27 +164,52 @@ class _PlainPasses(Passes):
         work, first = np.empty((2, n_steps, size)), clean(self.initials[:, 0])
         return self.tables, matrices, first, bounds, work, lanes_for(size)
 
-    def _tally(self, values: Floats, moves: Floats, paths: Ints | None = None) -> Tally:
+    def _mend(self, values: Floats, outputs: Any, redo: Callable[[Passes, Bools], Any]) -> None:
+        """Where scaling failed, replace the outputs by those of the form that is always exact."""
+        if (lost := np.isnan(values)).any():
+            arrays = self.tables[lost], self.chances[lost], self.initials[lost]
+            exact = redo(Passes(*arrays, self.bounds, self.graph), lost)
+            for output, rows in zip(outputs, exact, strict=False):
+                output[lost] = rows
+
+    def _by_entry(self, moves: Floats) -> Floats:
         if self.initials.shape[1] > 1:
             moves[:, self.bounds[:-1]] = 0
             moves = moves if self.chances.shape[1] > 1 else moves.sum(axis=1)
-        return Tally(values, self.tables, moves.reshape(self.chances.shape), paths)
+        return moves.reshape(self.chances.shape)
 
     def log_likelihoods(self) -> Floats:
-        return batches.log_likelihoods(*self._arrays())
+        values = batches.log_likelihoods(*self._arrays())
+        self._mend(values, [values], lambda exact, _: [exact.log_likelihoods()])
+        return values
 
     def probabilities(self, kind: int) -> Floats:
-        return batches.probabilities(*self._arrays(), kind)
+        values = batches.probabilities(*self._arrays(), kind)
+        self._mend(values, [self.tables], lambda exact, _: [exact.probabilities(kind)])
+        return self.tables
 
     def log_predictions(self, kind: int) -> Floats:
-        return batches.log_predictions(*self._arrays(), kind)
+        values, terms = batches.log_predictions(*self._arrays(), kind)
+        self._mend(values, [terms], lambda exact, _: [exact.log_predictions(kind)])
+        return terms
 
     def expect(self) -> Tally:
-        return self._tally(*batches.expected_counts(*self._arrays()))
+        values, moves = batches.expected_counts(*(arrays := self._arrays()))
+        moves *= arrays[1]
+        tally = Tally(values, self.tables, self._by_entry(moves))
+        self._mend(values, tally[:3], lambda exact, _: exact.expect())
+        return tally
 
     def sample(self, streams: Streams) -> Tally:
         check_shape(streams, len(self.tables), streams.shape[1])
-        return self._tally(*batches.sampled_counts(*self._arrays(), streams))
+        values, moves, paths = batches.sampled_counts(*self._arrays(), streams)
+        tally = Tally(values, self.tables, self._by_entry(moves), paths)
+        self._mend(
+            values,
+            [*tally, streams],
+            lambda exact, lost: [*exact.sample(own := streams[lost]), own],
+        )
+        return tally
 
     def viterbi(self) -> Ints:
         return batches.viterbi_paths(*self._arrays())

@@ -4,9 +4,10 @@ import numpy as np
 
 from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.kernels import simd
-from pymc_hmm_overfit.kernels.inference import logarithm, run_filter, swap_last_axes
+from pymc_hmm_overfit.kernels.inference import logarithm, run_filter
 from pymc_hmm_overfit.kernels.jit import inline, kernel, subroutine
 from pymc_hmm_overfit.kernels.random import pick
+from pymc_hmm_overfit.kernels.scaled import swap_last_axes
 from pymc_hmm_overfit.kernels.simd import Lanes, load, store
 
 
@@ -29,27 +30,36 @@ def sample_path(
     total, in_logs = run_filter(log_emission, transition, initial, bounds, work, lanes)
     if not np.isfinite(total):
         raise ValueError("No state path is possible under these parameters.")
-    varying = len(transition) > 1
+    if not in_logs:
+        trace_back(transition, bounds, uniforms, work, states, lanes)
+        return total
     weights = np.empty(len(initial))
-    choices = np.empty((len(lanes),))
+    for s in range(len(bounds) - 1):
+        for t in range(bounds[s + 1] - 1, bounds[s] - 1, -1):
+            for i in range(len(weights)):
+                weights[i] = work[0, t, i] + work[1, t, i]
+                if t < bounds[s + 1] - 1:
+                    weights[i] += np.log(transition[(t + 1) % len(transition), i, states[t + 1]])
+            store(weights, (), relative(load(weights, (), simd.full(lanes, -np.inf))))
+            states[t] = pick(weights, uniforms[t])
+    return total
+
+
+@subroutine
+def trace_back(
+    transition: Floats, bounds: Ints, uniforms: Floats, work: Floats, states: Ints, lanes: Lanes
+) -> None:
+    """Follow ``scaled.forward``: fill ``states`` with a random path."""
+    zero, varying = simd.full(lanes, 0.0), len(transition) > 1
+    weights, choices = np.empty(work.shape[2]), np.empty(len(lanes))
     for s in range(len(bounds) - 1):
         last = bounds[s + 1] - 1
-        state = 0
-        for t in range(last, bounds[s] - 1, -1):
+        store(weights, (), load(work, (0, last), zero) * load(work, (1, last), zero))
+        states[last] = state = pick(weights, uniforms[last])
+        for t in range(last - 1, bounds[s] - 1, -1):
             step = (t + 1) * varying
-            if t < last and not in_logs:
-                store(choices, (), _predecessors(work, t, transition, step, uniforms[t], lanes))
-                state = int(choices[state])
-            else:
-                for i in range(len(weights)):
-                    a, b = work[0, t, i], work[1, t, i]
-                    weights[i] = a + b if in_logs else np.log(a * b)
-                    if t < last:
-                        weights[i] += np.log(transition[step, i, state])
-                store(weights, (), relative(load(weights, (), simd.full(lanes, -np.inf))))
-                state = pick(weights, uniforms[t])
-            states[t] = state
-    return total
+            store(choices, (), _predecessors(work, t, transition, step, uniforms[t], lanes))
+            states[t] = state = int(choices[np.uint64(state)])
 
 
 @inline

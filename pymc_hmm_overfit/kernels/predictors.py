@@ -135,7 +135,7 @@ def fill_tables(address: int, thetas: Floats, problem: Problem, tables: Floats) 
     steps, values = work.steps, work.buffer[problem.given.shape[1] + len(problem.varying)]
     for segment in range(len(segments) - 1):
         for start in range(segments[segment], segments[segment + 1], CHUNK):
-            count = 0
+            count = np.int64(0)
             for t in range(start, min(start + CHUNK, segments[segment + 1])):
                 steps[count] = t
                 count += problem.scored[t]

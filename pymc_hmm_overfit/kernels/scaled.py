@@ -7,7 +7,7 @@ are then outweighed by at least 1e30. ``forward`` checks this, and gives up wher
 
 import numpy as np
 
-from pymc_hmm_overfit.arrays import Floats
+from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.kernels import simd
 from pymc_hmm_overfit.kernels.jit import inline, subroutine
 from pymc_hmm_overfit.kernels.simd import Lanes, load, store
@@ -18,84 +18,96 @@ _BLOCK = 64
 
 
 @subroutine
+def swap_last_axes(matrices: Floats) -> Floats:
+    """Return a contiguous copy of (time, state, next_state) with each matrix transposed."""
+    swapped = np.empty(matrices.shape)
+    for t in range(len(matrices)):
+        for i in range(matrices.shape[1]):
+            for j in range(matrices.shape[1]):
+                swapped[t, j, i] = matrices[t, i, j]
+    return swapped
+
+
+@subroutine
 def forward(
     log_emission: Floats,
     transition: Floats,
     initial: Floats,
-    start: int,
-    stop: int,
-    predicted: Floats,
-    emission: Floats,
+    bounds: Ints,
+    work: Floats,
     lanes: Lanes,
 ) -> float:
-    """Filter one sequence and return its log-likelihood, or NaN if scaling would lose paths.
+    """Filter the sequences and return their log-likelihood, or NaN if scaling would lose paths.
 
-    Fills ``predicted`` (time, state), proportional to P(state t | earlier data), and ``emission``
-    (time, state), scaled so that their product carries the recursion's running weight.
+    ``work`` (2, time, state) receives weights in proportion to P(state t | earlier data), and the
+    emissions, scaled so that the product of the two carries the recursion's running weight.
     """
     zero, nowhere = simd.full(lanes, 0.0), simd.full(lanes, -np.inf)
     spare_lanes = 1.0 - simd.is_at_most(0.0, load(initial, (), nowhere))
     varying = len(transition) > 1
     log_scale = 0.0
-    weight = ahead = load(initial, (), zero)
-    for t in range(start, stop):
-        if t > start:
-            ahead = simd.vecmat(weight, transition, t * varying)
-            if simd.any_above(SMALLEST_WEIGHT - (ahead + spare_lanes), 0.0):
-                return np.nan
-        log_density = load(log_emission, t, nowhere)
-        best = simd.largest(log_density)
-        log_scale += best
-        density = simd.exp(log_density - best)
-        weight = ahead * density
-        if not simd.any_above(weight, _RESCALE_BELOW):
-            mass = simd.total(weight)
-            if not mass > SMALLEST_WEIGHT:
-                return np.nan
-            log_scale += np.log(mass)
-            density *= 1 / mass
+    for s in range(len(bounds) - 1):
+        start, stop = bounds[s], bounds[s + 1]
+        weight = ahead = load(initial, (), zero)
+        for t in range(start, stop):
+            if t > start:
+                ahead = simd.vecmat(weight, transition, t * varying)
+                if simd.any_above(SMALLEST_WEIGHT - (ahead + spare_lanes), 0.0):
+                    return np.nan
+            log_density = load(log_emission, t, nowhere)
+            best = simd.largest(log_density)
+            log_scale += best
+            density = simd.exp(log_density - best)
             weight = ahead * density
-        store(predicted, t, ahead)
-        store(emission, t, density)
-    return log_scale + np.log(simd.total(weight))
+            if not simd.any_above(weight, _RESCALE_BELOW):
+                mass = simd.total(weight)
+                if not mass > SMALLEST_WEIGHT:
+                    return np.nan
+                log_scale += np.log(mass)
+                density *= 1 / mass
+                weight = ahead * density
+            store(work, (0, t), ahead)
+            store(work, (1, t), density)
+        log_scale += np.log(simd.total(weight))
+    return log_scale
 
 
 @subroutine
 def backward(
-    reverse: Floats,
-    start: int,
-    stop: int,
-    predicted: Floats,
-    emission: Floats,
+    transition: Floats,
+    bounds: Ints,
+    work: Floats,
+    smoothed: Floats,
     d_transition: Floats,
     d_initial: Floats,
     lanes: Lanes,
 ) -> None:
-    """Smooth one filtered sequence, and add its log-likelihood's derivatives to the ``d_`` arrays.
+    """Follow ``forward``: fill ``smoothed``, and add the derivatives to the ``d_`` arrays.
 
-    ``reverse`` is ``transition`` with its last two axes swapped. The smoothed probabilities take
-    the place of ``predicted``.
+    ``smoothed`` (time, state) may be ``work[0]``.
     """
-    zero = simd.full(lanes, 0.0)
+    zero, reverse = simd.full(lanes, 0.0), swap_last_axes(transition)
     varying = len(reverse) > 1
-    block = 1 if varying else min(_BLOCK, stop - start)
-    before, after = np.empty((block, len(lanes))), np.empty((block, len(lanes)))
-    pending = 0
-    ahead, density = load(predicted, stop - 1, zero), load(emission, stop - 1, zero)
-    onward = density * (1 / simd.total(ahead * density))
-    for t in range(stop - 1, start, -1):
-        probability = ahead * onward
-        ahead, density = load(predicted, t - 1, zero), load(emission, t - 1, zero)
-        store(predicted, t, probability)
-        store(before, pending, ahead * density)
-        store(after, pending, onward)
-        onward = density * simd.vecmat(onward, reverse, t * varying)
-        pending += 1
-        if pending == block or t == start + 1:
-            _add_outer_products(d_transition, t * varying, before, after, pending, lanes)
-            pending = 0
-    store(predicted, start, ahead * onward)
-    store(d_initial, (), load(d_initial, (), zero) + onward)
+    before, after = np.empty((_BLOCK, len(lanes))), np.empty((_BLOCK, len(lanes)))
+    pending = np.int64(0)
+    for s in range(len(bounds) - 1):
+        start, stop = bounds[s], bounds[s + 1]
+        ahead, density = load(work, (0, stop - 1), zero), load(work, (1, stop - 1), zero)
+        onward = density * (1 / simd.total(ahead * density))
+        for t in range(stop - 1, start, -1):
+            probability = ahead * onward
+            ahead, density = load(work, (0, t - 1), zero), load(work, (1, t - 1), zero)
+            store(smoothed, t, probability)
+            store(before, pending, ahead * density)
+            store(after, pending, onward)
+            onward = density * simd.vecmat(onward, reverse, t * varying)
+            pending += 1
+            if varying or pending == _BLOCK:
+                _add_outer_products(d_transition, t * varying, before, after, pending, lanes)
+                pending = 0
+        store(smoothed, start, ahead * onward)
+        store(d_initial, (), load(d_initial, (), zero) + onward)
+    _add_outer_products(d_transition, np.int64(0), before, after, pending, lanes)
 
 
 @inline

@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
-from pymc_hmm_overfit.kernels import batches, inference, paths
+from pymc_hmm_overfit.kernels import inference, paths
+from pymc_hmm_overfit.kernels.passes import HELD_OUT, PREDICTED, SMOOTHED, Graph, passes
 from pymc_hmm_overfit.kernels.simd import lanes_for
 from tests import oracles
 
@@ -13,8 +14,9 @@ def arguments(log_emission, transition, initial, lengths):
     return log_emission, transition, initial, np.cumsum([0, *lengths]), work
 
 
-def batch_of(inputs):
-    return *(array[None].copy() for array in inputs[:3]), *inputs[3:]
+def passes_of(table, transition, initial, bounds, *_):
+    chances, graph = transition.reshape(1, len(transition), -1), Graph.complete(len(initial))
+    return passes(table[None].copy(), chances, initial[None, None], bounds, graph)
 
 
 def draw_paths(model, n_draws):
@@ -37,21 +39,19 @@ def test_all_recursions_match_enumeration(harsh):
         smoothed = smoothed.copy()  # it lies in the scratch array
         np.testing.assert_allclose(smoothed, oracles.enumerated_marginals(*model), atol=1e-10)
         assert all(np.isfinite(d).all() for d in derivatives)
-        np.testing.assert_array_equal(
-            batches.viterbi_paths(*batch_of(inputs)), [every_path[joint.argmax()]]
-        )
+        np.testing.assert_array_equal(passes_of(*inputs).viterbi(), [every_path[joint.argmax()]])
         np.testing.assert_allclose(
-            batches.probabilities(*batch_of(inputs), batches.SMOOTHED)[0], smoothed, atol=1e-12
+            passes_of(*inputs).probabilities(SMOOTHED)[0], smoothed, atol=1e-12
         )
 
         step = seed % len(smoothed)
         blanked = model[0] * (np.arange(len(smoothed)) != step)[:, None]
-        batch = (*batch_of(inputs), batches.HELD_OUT)
         rest = oracles.enumerated_log_likelihood(blanked, *model[1:])
-        assert batches.log_predictions(*batch)[0, step] == pytest.approx(value - rest, abs=1e-9)
-        assert batches.log_predictions(*batch[:-1], batches.PREDICTED).sum() == pytest.approx(value)
+        held_out = passes_of(*inputs).log_predictions(HELD_OUT)
+        assert held_out[0, step] == pytest.approx(value - rest, abs=1e-9)
+        assert passes_of(*inputs).log_predictions(PREDICTED).sum() == pytest.approx(value)
         np.testing.assert_allclose(
-            batches.probabilities(*batch)[0, step],
+            passes_of(*inputs).probabilities(HELD_OUT)[0, step],
             oracles.enumerated_marginals(blanked, *model[1:])[step],
             atol=1e-10,
         )

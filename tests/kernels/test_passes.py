@@ -153,3 +153,23 @@ def test_impossible_data_and_wrong_shapes(kind):
     case.table = case.table[:-1]
     with pytest.raises(ValueError, match="shape"):
         case.passes()
+
+
+def test_a_batch_may_hold_draws_that_scaling_suits_and_draws_that_it_does_not():
+    rng, bounds = np.random.default_rng(0), np.array([0, 4, 9])
+    tables = rng.normal(size=(3, 9, 2)) * np.array([1, 3000, 1])[:, None, None]
+    chances = np.array([[0.7, 0.3, 0.4, 0.6], [1, 0, 0.5, 0.5], [0.2, 0.8, 0.9, 0.1]])[:, None]
+    initials, streams = np.full((3, 1, 2), 0.5), new_streams(rng, 3)
+
+    def results(which, streams):
+        def fresh():
+            arrays = tables[which].copy(), chances[which], initials[which]
+            return passes(*arrays, bounds, Graph.complete(2))
+
+        return [*fresh().expect()[:3], *fresh().sample(streams), streams]
+
+    alone = [results([i], streams[[i]]) for i in range(3)]
+    before = streams.copy()
+    for together, *each in zip(results([0, 1, 2], streams), *alone, strict=True):
+        np.testing.assert_array_equal(together, np.concatenate(each))
+    assert (streams != before).any(axis=1).all()

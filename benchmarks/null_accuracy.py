@@ -12,7 +12,7 @@ import pymc_hmm_overfit as ph
 from benchmarks.common import collect
 from benchmarks.flawed_series import size
 
-FIRST_SEED, PER_FAMILY, PER_MODEL = 400_000, 20, 20
+FIRST_SEED, PER_FAMILY, PER_MODEL = 410_000, 20, 20
 MOST_VALUES = 60_000
 """Of steps times channels, so that the study ends within the hour."""
 
@@ -138,7 +138,8 @@ def by_own_model(seed):
     data = {"x": x, "observed": MODELS[kind][1](rng, x)}
     pm.set_data(data, model)
     options = {"draws": 200, "tune": 200, "chains": 2, "cores": 1, "maxdepth": 7, "seed": 1}
-    idata = nutpie.sample(compiled.with_data(**data), progress_bar=False, **options)
+    used = {each.name: data[each.name] for each in compiled.shared_var_keys}
+    idata = nutpie.sample(compiled.with_data(**used), progress_bar=False, **options)
     try:
         result = ph.order_posterior(idata, model=model)
     except ValueError:  # refused, with this way out

@@ -50,8 +50,8 @@ class Refittable(Emission):
 
     def refit(self, theta: Floats, weights: Floats) -> Refit:
         # The data pin a parameter to one part in the root of the count, from a prior that is taken
-        # to be twice as wide as a single observation allows.
-        occam = -self.n_parameters / 2 * np.log1p(4 * (self.data.observed @ weights)).sum(axis=1)
+        # to be four times as wide as a single observation allows, about as those of `fit` are.
+        occam = -self.n_parameters / 2 * np.log1p(16 * (self.data.observed @ weights)).sum(axis=1)
         return Refit(np.array([*map(self._step, theta, weights)]), occam)
 
     def _step(self, rows: Floats, weights: Floats) -> Floats:

@@ -24,6 +24,7 @@ def fit(
     formula: str | Sequence[str] | None = None,
     shared: str | Sequence[str] | None = None,
     autoregression: int = 0,
+    carry_over: bool = True,
     outliers: bool = False,
     dwell: str = "geometric",
     allowed: Any = None,
@@ -74,6 +75,9 @@ def fit(
     autoregression : int
         The deviations from the state's location follow an AR of this order, with coefficients
         ``phi``. So many first values of each sequence are conditioned on.
+    carry_over : bool
+        Whether a deviation also acts on later steps that are in another state, as in Hamilton's
+        model. If not, each state has a wandering level of its own.
     outliers : bool
         Whether any value may, rarely, come from a broad law that belongs to no state.
     dwell : {"geometric", "negative_binomial"}
@@ -139,6 +143,7 @@ def fit(
         formula=formula,
         shared=shared,
         autoregression=autoregression,
+        carry_over=carry_over,
         outliers=outliers,
         dwell=dwell,
         allowed=allowed,

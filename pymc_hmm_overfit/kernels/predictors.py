@@ -30,6 +30,7 @@ class Problem(NamedTuple):
     lagged: Floats  # (lag, step): earlier values on the first predictor's scale, or NaN
     pulls: Ints  # (lag, field): where the autoregressive coefficients are
     circular: bool
+    carry_over: bool  # whether a deviation counts if it was made in another state
 
 
 class Stage(NamedTuple):
@@ -69,7 +70,7 @@ def _predict(
     theta: Floats, problem: Problem, history: int, segment: int, count: int, work: _Work
 ) -> int:
     """Fill the buffer's inputs at the first ``count`` steps, and return the number of terms."""
-    given, _, x, columns, varying, _, levels, lagged, pulls, circular = problem
+    given, _, x, columns, varying, _, levels, lagged, pulls, circular, carry_over = problem
     buffer, steps, slopes, terms = work
     size, first, n_terms = theta.shape[1], given.shape[1], 0
     state = history // size ** len(lagged)
@@ -111,8 +112,9 @@ def _predict(
             index = _locate(pulls, lag - 1, levels, segment, state, size)
             terms[opening, 0], terms[opening, 1], phi = 0, index, theta.flat[index]
             gain, location = buffer[first + len(varying)], buffer[first]
+            counts = carry_over | (earlier == state)
             for i in range(count):
-                seen = not np.isnan(target[i])
+                seen = counts & (not np.isnan(target[i]))
                 gain[i], target[i] = -phi * seen, -target[i] if seen else 0.0
             for i in range(count if circular else 0):
                 gain[i], target[i] = gain[i] * np.cos(target[i]), np.sin(target[i])

@@ -13,7 +13,16 @@ from pymc_hmm_overfit.parts.options import Options
 from pymc_hmm_overfit.priors.transition import TransitionPrior, read_transition_prior
 
 _WIDTH = 100
-_PLAIN = ("formula", "shared", "autoregression", "outliers", "dwell", "allowed", "trials")
+_PLAIN = (
+    "formula",
+    "shared",
+    "autoregression",
+    "carry_over",
+    "outliers",
+    "dwell",
+    "allowed",
+    "trials",
+)
 
 
 def _literal(value: Any) -> str:

@@ -87,6 +87,7 @@ def _autocorrelation(now: Situation) -> Iterator[Change]:
         yield Change(replace(own, shared=[*own.shared, "phi"]), "autocorrelation within states")
         if now.weights.shape[1] > 1:
             yield Change(own, "autocorrelation that differs between states")
+            yield Change(replace(own, carry_over=False), "autocorrelation that ends with each stay")
     elif options.scores_openings:  # or another lag would score fewer steps, and not compare
         yield Change(replace(options, autoregression=options.autoregression + 1), "a second lag")
 

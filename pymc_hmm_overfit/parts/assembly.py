@@ -84,6 +84,8 @@ def _check_cells(options: Options, data: Data) -> None:
             'themselves, as in formula="y ~ lag(y, 1)".'
         )
     check_size(n_states, len(data.values) * (n_cells // n_states))
+    if not (order or options.carry_over):
+        raise ValueError("`carry_over=False` is about an autoregression: give `autoregression=1`.")
     if order >= data.lengths.max():
         raise ValueError(f"No sequence is longer than the {order} steps of the `autoregression`.")
 

@@ -89,7 +89,9 @@ class RegressionBuilder:
         if options.autoregression:
             shape = Normal(0.0, settings.get("phi_sd", _PHI_SD)).shape
             pull = Predictor(f"{prefix}phi", shape, own=is_own("phi"))
-        layout = Coefficients(predictors, self.shared, options.autoregression, pull)
+        layout = Coefficients(
+            predictors, self.shared, options.autoregression, pull, options.carry_over
+        )
         described = law, priors, layout, givens, prefix, options.scores_openings
         self.built.append(Regression(self.data, [channel], *described))
         return self.built[-1]

@@ -66,8 +66,10 @@ class Coefficients:
         shared: frozenset[str] = frozenset(),
         memory: int = 0,
         pull: Predictor | None = None,
+        carry_over: bool = True,
     ) -> None:
         self.predictors, self.memory, self.terms = predictors, memory, list[Term]()
+        self.carry_over = carry_over
         self.shapes, self._own = [p.shape for p in predictors], [p.own for p in predictors]
         for index, predictor in enumerate(predictors):
             self.terms += self._terms_of(index, predictor, shared)

@@ -30,6 +30,7 @@ class Options:
     formula: list[str] = field(default_factory=list)
     shared: list[str] = field(default_factory=list)
     autoregression: int = 0
+    carry_over: bool = True
     outliers: bool = False
     dwell: str = "geometric"
     allowed: str | list[list[bool]] | None = None

@@ -48,4 +48,5 @@ def problem_for(
         clean(lagged),
         np.array(pulls, np.int64).reshape(-1, 5),
         circular,
+        layout.carry_over,
     )

@@ -123,7 +123,7 @@ STRUCTURES = {
         "shared": ["kind"],
     },
     "labels": {"emission": {"y": "normal", "kind": "categorical"}, "known_states": "seen"},
-    "autoregression": {"emission": {"y": "normal"}, "autoregression": 2},
+    "autoregression": {"emission": {"y": "normal"}, "autoregression": 2, "carry_over": False},
     "dwell": {"emission": {"y": "normal"}, "dwell": "negative_binomial"},
     "allowed": {"emission": {"y": "normal"}, "allowed": ~np.eye(3, k=2, dtype=bool)},
 }

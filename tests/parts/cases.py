@@ -97,6 +97,7 @@ PARTS = {
     "left_to_right": case("count", "poisson", allowed="left_to_right"),
     "known_states": case("real", "normal", known_states="known", autoregression=1),
     "autoregression": case("real", "normal", "real ~ x", autoregression=2, shared="phi"),
+    "own_autoregression": case("real", "normal", autoregression=2, carry_over=False),
     "count_autoregression": case("count", "poisson", autoregression=1, n_states=3),
     "angle_autoregression": case("angle", "vonmises", autoregression=1),
     "correlated_terms": case("real other", "mvnormal", "y ~ x + (1 | id)", shared="id"),

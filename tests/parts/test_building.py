@@ -108,6 +108,7 @@ def test_a_group_may_be_called_state():
         ("real", "normal", {"allowed": "left_to_right", "initial": "stationary"}, "every other"),
         ("real", "normal", {"dwell": "negative_binomial", "initial": "stationary"}, "one Markov"),
         ("real", "normal", {"allowed": [[1, 1], [0, 0]]}, "state 1 nowhere to go"),
+        ("real", "normal", {"carry_over": False}, "give `autoregression=1`"),
         ("real", "normal", {"autoregression": 20}, "2,097,152 hidden cells"),
         ("real", "gamma", {}, "not negative: found -0.04.* at position 5"),
         ("real", "vonmises", {}, "angles in radians"),

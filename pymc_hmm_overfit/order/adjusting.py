@@ -19,7 +19,7 @@ from pymc_hmm_overfit.priors.transition import read_transition_prior
 COST = 5.0
 """What an explanation must gain in score to draw level. Calibrated on seeds below 1,000."""
 _SCREEN, _FINISH = Effort(4, 0.5), Effort(40, 0.02)
-_MOST_ADJUSTMENTS = 4
+_MOST_ADJUSTMENTS, _MOST_PARENTS = 4, 6
 _WITHIN_REACH, _REACH_PER_STEP = 8.0, 0.01
 """How far a screened explanation may trail the best, and still be searched in full."""
 _MOST_FULL_SEARCHES = 3
@@ -157,13 +157,23 @@ def _search_fully(account: Account) -> None:
             account.offer(merger.polish(account.fits[order], _FINISH))
 
 
+def _is_promising(account: Account, best: Account) -> bool:
+    """Tell whether to build on it: two explanations together may do what neither does alone."""
+    saves_states = account.order < best.order and account.score > best.score - COST
+    return len(account.names) < _MOST_ADJUSTMENTS and (account is best or saves_states)
+
+
 def adjusted_accounts(plain: Account, fitted: Hmm, names: Sequence[str]) -> list[Account]:
     """Return the plain account, then all others that were tried."""
-    accounts = [best := plain]
+    accounts, parents = [best := plain], list[Account]()
     reach = _WITHIN_REACH + _REACH_PER_STEP * len(fitted.data.values)
-    for _ in range(_MOST_ADJUSTMENTS if plain.options and names else 0):
-        children = sorted(_screened(best, names, fitted), key=lambda child: -child.score)
-        parent, seen = best, {frozenset(account.texts) for account in accounts}
+    for _ in range(_MOST_PARENTS if plain.options and names else 0):
+        waiting = [one for one in accounts if one not in parents and _is_promising(one, best)]
+        if not waiting:
+            break
+        parents.append(parent := max(waiting, key=lambda account: account.score))
+        children = sorted(_screened(parent, names, fitted), key=lambda child: -child.score)
+        seen = {frozenset(account.texts) for account in accounts}
         children = [child for child in children if frozenset(child.texts) not in seen]
         for child in children[:_MOST_FULL_SEARCHES]:
             # At the parent's order EM had a good start; at another it may have far to go.
@@ -171,6 +181,4 @@ def adjusted_accounts(plain: Account, fitted: Hmm, names: Sequence[str]) -> list
                 _search_fully(child)
                 best = max(best, child, key=lambda account: account.score)
         accounts += children
-        if best is parent:
-            break
     return accounts

@@ -214,15 +214,26 @@ class Regression(Emission):
         """Match each state's mean and spread on the scale of the location's link."""
         theta, design = super().guess(weights), self.layout.predictors[0].design
         signal = self._signal - (design.offset(self.data) if design else 0.0)
-        weights = weights * ~np.isnan(signal[:, None]) + 1e-12 * ~np.isnan(signal[:, None])
-        weights, signal = weights / weights.sum(axis=1, keepdims=True), np.nan_to_num(signal)
+        counted = (weights + 1e-12) * ~np.isnan(signal[:, None])
+        weights, signal = counted / counted.sum(axis=1, keepdims=True), np.nan_to_num(signal)
         theta[:, 0] = (
             np.angle(np.exp(1j * signal) @ weights) if self.circular[0] else signal @ weights
         )
         if "sigma" in self.priors and not self.priors["sigma"].is_point:
             variance = np.einsum("dtk,dtk->dk", weights, (signal[:, None] - theta[:, :1]) ** 2)
             theta[:, 1] = np.log(variance + np.exp(2 * theta[:, 1])) / 2
+        if self.layout.groups and not self.circular[0]:
+            self._guess_spreads(theta, counted, signal)
         return self.merged(theta, np.eye(theta.shape[2]))
+
+    def _guess_spreads(self, theta: Floats, weights: Floats, signal: Floats) -> None:
+        """Start groups as far apart as their sequences lie; from too close, EM would crawl."""
+        left, starts = weights * (signal[:, None] - theta[:, :1]), self.data.bounds[:-1]
+        sums, counts = (np.add.reduceat(x.sum(axis=2), starts, axis=1) for x in (left, weights))
+        variance = ((sums / np.maximum(counts, 1)) ** 2).mean(axis=1, keepdims=True)
+        for term in self.layout.populations:
+            if term.group and term.predictor == 0:
+                theta[:, term.variance] = np.maximum(theta[:, term.variance], variance)
 
     def settle(self, streams: Streams, theta: Floats, weights: Floats) -> Floats:
         for _ in range(0 if self._conjugate else 2):

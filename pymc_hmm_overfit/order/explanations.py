@@ -101,23 +101,23 @@ def _trend(now: Situation) -> Iterator[Change]:
 
 def _season(now: Situation) -> Iterator[Change]:
     tick = now.data.encoder.tick if now.data.timed else 1.0
-    for length, log_trials in periods_in(now.data, now.residuals) if _channels(now) else []:
+    leaving = np.roll(now.weights, 1, axis=0) * (1 - now.weights)
+    of_states = np.hstack([now.weights[:, 1:], leaving])
+    in_states = periods_in(now.data, of_states) if now.weights.shape[1] > 1 else []
+    # Spare states may have taken up a season of the values, which then shows only in them.
+    in_values = (periods_in(now.data, now.residuals) or in_states) if _channels(now) else []
+    for length, log_trials in in_values:
         for count in {1, int(np.clip(length / tick // 2, 1, _MOST_HARMONICS))}:
             term = f"cyclic(time, {_period(length)}{f', {count}' * (count > 1)})"
             if not re.search(rf"cyclic\(time,{_period(length)}[,)]", _emission_sides(now.options)):
                 text = f"a season of {length / tick:.4g} steps"
                 yield Change(_with_term(now, _channels(now), term, True), text, log_trials)
-    if now.weights.shape[1] > 1:
-        leaving = np.roll(now.weights, 1, axis=0) * (1 - now.weights)
-        for length, log_trials in periods_in(now.data, np.hstack([now.weights[:, 1:], leaving])):
-            formula = f"transition ~ cyclic(time, {_period(length)})"
-            if formula not in now.options.formula:
-                options = _with_free_chain(
-                    replace(now.options, formula=[*now.options.formula, formula])
-                )
-                yield Change(
-                    options, f"a season of {length / tick:.4g} steps in the transitions", log_trials
-                )
+    for length, log_trials in in_states:
+        formula = f"transition ~ cyclic(time, {_period(length)})"
+        if formula not in now.options.formula:
+            options = replace(now.options, formula=[*now.options.formula, formula])
+            text = f"a season of {length / tick:.4g} steps in the transitions"
+            yield Change(_with_free_chain(options), text, log_trials)
 
 
 def _outliers(now: Situation) -> Iterator[Change]:

@@ -58,6 +58,14 @@ def test_the_length_of_a_season_is_found():
     assert float(length) == pytest.approx(17, abs=0.1)
 
 
+def test_a_season_is_found_that_opposite_directions_hide_from_the_residuals():
+    rng = np.random.default_rng(0)
+    swing = 0.7 * np.sin(2 * np.pi * STEPS / 24)
+    result = answer(rng.vonmises(two_levels(rng) * np.pi / 4 + swing, 8), "vonmises", ["season"])
+    assert best(result["probability"]) == 2 < best(result["unadjusted"])
+    assert result.attrs["adjustments"] == "a season of 24 steps"
+
+
 def test_overdispersed_counts_call_for_another_shape():
     rng = np.random.default_rng(3)
     result = answer(

@@ -44,7 +44,7 @@ class Merger:
 
     def __init__(self, hmm: Hmm) -> None:
         self.hmm, self._models = hmm, dict[int, Hmm]()
-        known = hmm.data.known_states
+        known, self._n_observed = hmm.data.known_states, int(hmm.data.observed.sum())
         self.lowest_order = 1 if known is None else max(1, int(known.max()) + 1)
 
     def model(self, order: int) -> Hmm:
@@ -65,7 +65,7 @@ class Merger:
             hmm.start.refit(parameters.start, counts.firsts),
             hmm.stays.refit(parameters.stays, counts.phases),
         )
-        occam = log_occam(emission, hmm.emission.n_parameters, *chain)
+        occam = log_occam(emission, hmm.emission.n_parameters, self._n_observed, *chain)
         return Parameters(*(fit.theta for fit in fits)), occam
 
     def refine(self, parameters: Parameters, counts: Counts, effort: Effort) -> tuple[Fits, Counts]:

@@ -104,7 +104,7 @@ def backward(
             pending += 1
             if varying or pending == _BLOCK:
                 _add_outer_products(d_transition, t * varying, before, after, pending, lanes)
-                pending = 0
+                pending = np.int64(0)
         store(smoothed, start, ahead * onward)
         store(d_initial, (), load(d_initial, (), zero) + onward)
     _add_outer_products(d_transition, np.int64(0), before, after, pending, lanes)

@@ -105,8 +105,8 @@ def _season(now: Situation) -> Iterator[Change]:
     of_states = np.hstack([now.weights[:, 1:], leaving])
     in_states = periods_in(now.data, of_states) if now.weights.shape[1] > 1 else []
     # Spare states may have taken up a season of the values, which then shows only in them.
-    in_values = (periods_in(now.data, now.residuals) or in_states) if _channels(now) else []
-    for length, log_trials in in_values:
+    in_values = dict([*in_states, *periods_in(now.data, now.residuals)]) if _channels(now) else {}
+    for length, log_trials in in_values.items():
         for count in {1, int(np.clip(length / tick // 2, 1, _MOST_HARMONICS))}:
             term = f"cyclic(time, {_period(length)}{f', {count}' * (count > 1)})"
             if not re.search(rf"cyclic\(time,{_period(length)}[,)]", _emission_sides(now.options)):

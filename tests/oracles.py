@@ -12,8 +12,9 @@ DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
 def reference_data(name):
+    __tracebackhide__ = True  # so that a skip is reported at its test
     if not DATA.exists():
-        pytest.skip("The reference data are not beside this checkout.")
+        pytest.skip(f"No dependency ships {name}.csv, and ../shared/data is absent.")
     return pd.read_csv(DATA / f"{name}.csv")
 
 

@@ -136,7 +136,7 @@ def _with_interval(row: np.ndarray) -> tuple[str, str]:
         return f"{median:.4g}", f"({lower:.3g}, inf)" if width > 0 else ""
     decimals = 1 - int(np.floor(np.log10(min(width, abs(median) or width))))
     decimals = min(decimals, 2 - int(np.floor(np.log10(width))))
-    style = f".{max(decimals, 0)}f" if 1e-4 < size < 1e12 else f".{decimals + _digits(size)}g"
+    style = f"z.{max(decimals, 0)}f" if 1e-4 < size < 1e12 else f".{decimals + _digits(size)}g"
     return f"{median:{style}}", f"({lower:{style}}, {upper:{style}})"
 
 

@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 
 import pymc_hmm_overfit as ph
 from pymc_hmm_overfit.draws.reading import read_draws
-from pymc_hmm_overfit.fitting.printing import probability_text
+from pymc_hmm_overfit.fitting.printing import _with_interval, probability_text
 from pymc_hmm_overfit.order.call import fit_call
 from tests import oracles
 from tests.helpers import point_posterior, quick_fit
@@ -167,3 +167,7 @@ def test_a_users_model_that_cannot_lose_a_state_is_still_summarised():
     assert found.coefficients.loc["noise", "median"] == 1.5
     np.testing.assert_allclose(found.states.xs("dwell time", level="quantity"), 10)
     assert "taken as given" in words(found)
+
+
+def test_an_end_that_rounds_to_zero_has_no_sign():
+    assert _with_interval(np.array([0.34, -0.001, 0.67])) == ("0.34", "(0.00, 0.67)")

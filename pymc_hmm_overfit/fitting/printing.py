@@ -10,6 +10,7 @@ import pandas as pd
 _WIDTH = 100
 _MOST_ROWS = 60
 _UNWRAPPED_STATES = 4
+_OF_THE_CHAIN = ["share of time", "dwell time"]
 _CALL = "This states the adjusted model, where `data` is what you fitted:"
 
 
@@ -84,6 +85,10 @@ class Summary:
                 self.convergence.astype(float).round({"r_hat": 3}).astype({"ess_bulk": int}),
             ),
         }
+        if len(self.transition) == 1:
+            del tables["transition"]
+            heading, cells = tables["states"]
+            tables["states"] = heading, cells.drop(_OF_THE_CHAIN, errors="ignore")
         return [(*own, self.captions.get(key, "")) for key, own in tables.items() if len(own[1])]
 
     def _order_cells(self) -> pd.DataFrame:

@@ -171,3 +171,11 @@ def test_a_users_model_that_cannot_lose_a_state_is_still_summarised():
 
 def test_an_end_that_rounds_to_zero_has_no_sign():
     assert _with_interval(np.array([0.34, -0.001, 0.67])) == ("0.34", "(0.00, 0.67)")
+
+
+def test_one_state_is_shown_without_its_trivial_chain():
+    found = ph.summary(quick_fit(NOISE, n_states=1))
+    for text in (str(found), found._repr_html_()):
+        assert "sigma" in text
+        assert not any(part in text for part in ("Transitions", "dwell time", "share of time"))
+    assert found.transition.shape == (1, 1)

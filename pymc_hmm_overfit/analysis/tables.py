@@ -57,7 +57,10 @@ def parameter_tables(
     """
     names, own, others = draws.state_coords["state"], dict[str, Floats](), dict[str, Floats]()
     labels = {**labels, "state": names, "next_state": names}
+    of_the_start = draws.hmm.start.shown(draws.parameters.start)
     for name, (dims, values) in draws.shown().items():
+        if name in of_the_start:  # only differences between states reach the likelihood
+            values = values - values[:, :1]
         if dims[:1] == ("state",) and dims[1:2] != ("next_state",):
             own.update(_entries(name, dims[1:], values, labels))
         else:

@@ -76,6 +76,10 @@ def _captions(draws: Posterior) -> dict[str, str]:
             "unit of their covariate, on the log scale of a positive parameter and the logit scale "
             "of a probability."
         )
+    if draws.hmm.start.shown(draws.parameters.start):
+        captions["states"] = captions.get("states", "") + (
+            " Coefficients of `initial` are log odds against starting in the first state shown."
+        )
     if options and draws.hmm.moves.varies:
         captions["coefficients"] = "Those of a move are log odds against staying, per unit."
     return {key: text.strip() for key, text in captions.items()}

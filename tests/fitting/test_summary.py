@@ -179,3 +179,14 @@ def test_one_state_is_shown_without_its_trivial_chain():
         assert "sigma" in text
         assert not any(part in text for part in ("Transitions", "dwell time", "share of time"))
     assert found.transition.shape == (1, 1)
+
+
+def test_coefficients_of_the_first_state_are_contrasts():
+    arm = np.arange(300) // 3 % 2
+    table = pd.DataFrame({"id": np.arange(300) // 3, "arm": arm, "y": 5 * arm + NOISE})
+    idata = quick_fit(table, {"y": "normal"}, individual="id", n_states=2, formula="initial ~ arm")
+    found, drawn = ph.summary(idata), az.extract(idata)["initial_arm"].values
+    expected = np.quantile(drawn[1] - drawn[0], [0.5, 0.055, 0.945])
+    np.testing.assert_allclose(found.states.loc[1, "initial_arm"], expected, atol=0.05)
+    assert (found.states.loc[0, "initial_arm"] == 0).all()
+    assert "against starting in the first state" in words(found)

@@ -32,6 +32,8 @@ def _panels(found: xr.Dataset, names: list[str]) -> Iterator[tuple[str, str, Any
             moves = [to for to in states if to != state and values[:, :, state, to].any()]
             if moves:
                 height = f"probability of a move\nfrom state {label}"
+                if len(moves) == 1:
+                    height += f" to state {found['state'].values[moves[0]]}"
                 yield f"transition_{state}", height, values[:, :, state], moves
 
 

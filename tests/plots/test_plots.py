@@ -209,6 +209,11 @@ def test_each_leg_of_a_track_has_the_state_of_its_start(animals):
         ph.plot_track(animals, "east", "north")
 
 
+def test_a_panel_of_one_move_says_where_it_leads(animals):
+    figure = ph.plot_effects(animals, "water", backend="matplotlib").viz["figure"].item()
+    assert figure.axes[0].get_ylabel().endswith("from state 0 to state 1")
+
+
 def test_effects_show_what_changes_with_the_covariate(animals):
     found = ph.plot_effects(animals, "water", backend="none")
     assert list(found.data) == ["transition_0", "transition_1", "stationary"]

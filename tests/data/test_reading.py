@@ -1,4 +1,5 @@
 import tracemalloc
+from importlib.resources import files
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pytest
 import xarray as xr
 
+from pymc_hmm_overfit import datasets
 from pymc_hmm_overfit.data.reading import read_data
 from tests import oracles
 from tests.data.tables import DAYS, OPTIONS, N, Y, assert_same_steps, panel
@@ -221,14 +223,18 @@ def test_a_continuation_takes_covariates_from_the_data_and_then_the_future():
         data.continued(0, past, 1, future[["x"]])
 
 
+def test_real_quarters_given_as_text():
+    table = pd.read_csv(files(datasets) / "fedfunds.csv", comment="#")
+    funds = read_data(table, response=["fedfunds"], time="quarter")
+    assert funds.clock.tolist() == list(range(226))
+
+
 def test_real_tables():
     elk = oracles.reference_data("elk")
     data = read_data(
         elk, columns=["step_km", "angle"], individual="id", covariates=["dist_water_m"]
     )
     assert data.lengths.tolist() == elk.groupby("id").size().tolist()
-    funds = read_data(oracles.reference_data("fedfunds"), response=["fedfunds"], time="quarter")
-    assert funds.clock.tolist() == list(range(226))
     clones = oracles.reference_data("coriell")
     with pytest.raises(ValueError, match='step="row"'):
         read_data(clones, columns=["gm05296"], individual="chromosome", time="position_kb")

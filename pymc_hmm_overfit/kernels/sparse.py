@@ -19,6 +19,7 @@ _BLOCK = 8
 _LANES = lanes_for(_BLOCK)
 _TRUSTED = 1e-140  # thirty digits above the weights that `simd.exp` drops
 _NEGLIGIBLE = 1e-14
+_PIECE = 1024
 
 
 class Edges(NamedTuple):
@@ -112,18 +113,31 @@ def messages(
 @kernel
 def normalise(rows: Floats) -> Floats:
     """Turn log weights (row, cell) into probabilities, and return the logarithms of their sums."""
-    size, totals = rows.shape[1], np.empty(len(rows))
-    logs, plain = _blocks(size), _blocks(size)
-    flat_logs, flat_plain = logs.reshape(-1), plain.reshape(-1)
-    for t in range(len(rows)):
-        for j in range(size):
-            flat_logs[j] = rows[t, j]
-        best, total = _raise(logs, plain), 0.0
-        for j in range(size):
-            total += flat_plain[j]
-        totals[t], share = best + np.log(total), 1 / max(total, 1e-300)
-        for j in range(size):
-            rows[t, j] = flat_plain[j] * share
+    size, n_rows = rows.shape[1], max(1, _PIECE // rows.shape[1])
+    terms, sums, totals = _blocks(n_rows * size), _blocks(n_rows), np.empty(len(rows))
+    flat_terms, flat_sums, zero = terms.reshape(-1), sums.reshape(-1), simd.full(_LANES, 0.0)
+    for start in range(0, len(rows), n_rows):  # a piece at a time, so that short rows fill vectors
+        count = min(n_rows, len(rows) - start)
+        for t in range(np.uint64(count)):
+            row, first, best = np.uint64(start + t), np.uint64(t * size), -1e308
+            for j in range(np.uint64(size)):
+                best = max(best, rows[row, j])
+            for j in range(np.uint64(size)):
+                flat_terms[first + j] = rows[row, j] - best
+            totals[row] = best
+        for block in range((count * size + _BLOCK - 1) // _BLOCK):
+            store(terms, block, simd.exp(load(terms, block, zero)))
+        for t in range(np.uint64(count)):
+            row, first, total = np.uint64(start + t), np.uint64(t * size), 0.0
+            for j in range(np.uint64(size)):
+                total += flat_terms[first + j]
+            flat_sums[t], share = total, 1 / max(total, 1e-300)
+            for j in range(np.uint64(size)):
+                rows[row, j] = flat_terms[first + j] * share
+        for block in range((count + _BLOCK - 1) // _BLOCK):
+            store(sums, block, simd.log(load(sums, block, zero)))
+        for t in range(count):
+            totals[start + t] += flat_sums[t]
     return totals
 
 

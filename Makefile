@@ -38,7 +38,7 @@ installs: .venv/ready
 # pymc-extras holds PyMC back, and Stan is not a Python package, so peers live apart.
 $(PEERS)/ready:
 	micromamba create --yes --prefix $(abspath $(PEERS)) --channel conda-forge python=3.12 pip cmdstan r-depmixs4
-	$(PEERS)/bin/python -m pip install cmdstanpy dynamax hmmlearn "numba>=0.65" numpyro pymc-extras statsmodels
+	$(PEERS)/bin/python -m pip install cmdstanpy dynamax hmmlearn "numba>=0.65" numpyro pymc-extras pytest statsmodels
 	touch $@
 
 bench: .venv/ready $(PEERS)/ready

@@ -36,17 +36,17 @@ class Account:
     names: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()
     cost: float = 0.0
+    needs_switching: bool = False
     given_scores: Floats | None = None
 
     def scores(self, n_orders: int) -> Floats:
         """Return the score of each order, less the cost of the adjustments."""
         if self.given_scores is not None:
             return self.given_scores[:n_orders]
-        orders = range(1, n_orders + 1)
-        return (
-            np.array([self.fits[k].scores[0] if k in self.fits else -np.inf for k in orders])
-            - self.cost
-        )
+        scores = np.full(n_orders, -np.inf)
+        for order in self.fits.keys() & range(1 + self.needs_switching, n_orders + 1):
+            scores[order - 1] = self.fits[order].scores[0] - self.cost
+        return scores
 
     @property
     def order(self) -> int:
@@ -118,6 +118,7 @@ def _screened(parent: Account, names: Sequence[str], fitted: Hmm) -> Iterator[Ac
                 names=(*parent.names, name),
                 texts=(*parent.texts, change.text),
                 cost=parent.cost + COST + change.log_trials,
+                needs_switching=parent.needs_switching or change.needs_switching,
             )
             for order in range(parent.order, min(parent.fits) - 1, -1):
                 start = child.merger.starting_from(parent.weights(order)[None])

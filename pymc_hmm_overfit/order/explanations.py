@@ -37,6 +37,8 @@ class Change(NamedTuple):
     """What the data would have shown, in words."""
     log_trials: float = 0.0
     """The log of how many alike were searched to find it."""
+    needs_switching: bool = False
+    """Whether it means nothing, or the same as another change, with one state."""
 
 
 def _channels(now: Situation) -> list[str]:
@@ -86,8 +88,9 @@ def _autocorrelation(now: Situation) -> Iterator[Change]:
         own = replace(options, autoregression=1, scores_openings=True)
         yield Change(replace(own, shared=[*own.shared, "phi"]), "autocorrelation within states")
         if now.weights.shape[1] > 1:
-            yield Change(own, "autocorrelation that differs between states")
-            yield Change(replace(own, carry_over=False), "autocorrelation that ends with each stay")
+            yield Change(own, "autocorrelation that differs between states", needs_switching=True)
+            within = replace(own, carry_over=False)
+            yield Change(within, "autocorrelation that ends with each stay", needs_switching=True)
     elif options.scores_openings:  # or another lag would score fewer steps, and not compare
         yield Change(replace(options, autoregression=options.autoregression + 1), "a second lag")
 
@@ -117,7 +120,7 @@ def _season(now: Situation) -> Iterator[Change]:
         if formula not in now.options.formula:
             options = replace(now.options, formula=[*now.options.formula, formula])
             text = f"a season of {length / tick:.4g} steps in the transitions"
-            yield Change(_with_free_chain(options), text, log_trials)
+            yield Change(_with_free_chain(options), text, log_trials, needs_switching=True)
 
 
 def _outliers(now: Situation) -> Iterator[Change]:
@@ -164,21 +167,20 @@ def _individuals(now: Situation) -> Iterator[Change]:
         yield Change(
             _with_term(now, _channels(now), term, True), "individuals that differ in level"
         )
-        yield Change(
-            _with_term(now, _channels(now), term, False),
-            "individuals that differ in each state's level",
-        )
+        if now.weights.shape[1] > 1:
+            own = _with_term(now, _channels(now), term, False)
+            yield Change(own, "individuals that differ in each state's level", needs_switching=True)
     if now.weights.shape[1] > 1 and not any(
         "|" in f and f.startswith("transition") for f in formulas
     ):
         options = _with_free_chain(_with_term(now, ["transition"], term, False))
-        yield Change(options, "individuals that differ in their transitions")
+        yield Change(options, "individuals that differ in their transitions", needs_switching=True)
 
 
 def _dwell(now: Situation) -> Iterator[Change]:
     if now.options.dwell == "geometric" and now.weights.shape[1] > 1:
         options = _with_free_chain(replace(now.options, dwell="negative_binomial"))
-        yield Change(options, "stays whose length is not geometric")
+        yield Change(options, "stays whose length is not geometric", needs_switching=True)
 
 
 EXPLANATIONS: dict[str, Callable[[Situation], Iterator[Change]]] = {

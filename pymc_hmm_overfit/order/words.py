@@ -37,7 +37,10 @@ def _chance(probability: float) -> str:
 
 
 def _best(probability: Floats) -> str:
-    return f"{counted(int(probability.argmax()) + 1)} ({_chance(probability.max())})"
+    order = int(probability.argmax()) + 1
+    return (
+        f"{counted(order)}{' or more' * (order == len(probability))} ({_chance(probability.max())})"
+    )
 
 
 def _listed(items: list[str]) -> str:
@@ -55,26 +58,28 @@ def _findings(answer: "Answer", called_for: Mapping[str, float]) -> Iterator[str
     if names:
         yield f"The data also show {_listed(list(best.texts))}."
         for some in [[name] for name in names] + [names] * (len(names) > 1):
-            without = answer.without(*some)
+            without = answer.without(*(called_for if some == names else some))
             verb = "still be" if without.argmax() + 1 == order else "be"
             yield f"Without allowing for {_nouns(some)}, the answer would {verb} {_best(without)}."
-    told = set(names)
+    rivals = set[str]()
     for other in (int(k) + 1 for k in np.flatnonzero(probability >= _RIVAL) if k + 1 != order):
         fewer, more = (answer.account_of(k) for k in sorted([order, other]))
-        if instead := [name for name in dict.fromkeys(fewer.names) if name not in more.names]:
-            told.update(instead)
+        instead = [name for name in dict.fromkeys(fewer.names) if name not in more.names]
+        if instead and not rivals.issuperset(instead):
+            rivals.update(instead)
             low, high = sorted([order, other])
             yield (
                 f"The data cannot tell {_nouns(instead, 1)} from {_nouns(instead)}, so the "
                 f"probability is spread: {probability[high - 1]:.2f} for {counted(high)} without, "
                 f"and {probability[low - 1]:.2f} for {counted(low)} with {_nouns(instead)}."
             )
+    told = {*names, *rivals}
     for name, chance in called_for.items():
         if chance >= _RIVAL and name not in told:
             yield f"There may also be {_nouns([name])} ({_chance(chance)})."
             told.add(name)
     if not told and len(answer.accounts) > 1:
-        tried = dict.fromkeys(name for account in answer.accounts for name in account.names)
+        tried = [name for name in called_for if any(name in one.names for one in answer.accounts)]
         yield f"No other explanation is called for. Tried: {', '.join(tried)}."
 
 

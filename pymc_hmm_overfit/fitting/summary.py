@@ -28,6 +28,8 @@ from pymc_hmm_overfit.order.words import counted, sentences
 
 _SHORT_RUN = 250
 _SURE = 0.8
+_PERSISTENT = 0.9
+"""A state that is kept with this chance has dynamics of its own."""
 _REPEATS = 5
 """Counts of unknown law can be learnt if each value is seen this often, on average."""
 
@@ -45,7 +47,8 @@ def _regime_note(draws: Posterior, order: int) -> Iterator[str]:
     """Say so if some of the states only make up for the shape of the noise."""
     emission, n_channels = draws.emission, draws.data.values.shape[1]
     has_no_shape = all(draws.categories(column) is not None for column in range(n_channels))
-    if emission.flexible or emission.memory or has_no_shape or order == 1:
+    all_persist = np.median(np.linalg.diagonal(draws.typical_matrices).min(axis=1)) > _PERSISTENT
+    if emission.flexible or emission.memory or has_no_shape or all_persist or order == 1:
         return
     try:
         fewer = probabilities(search_orders(draws, regimes=True).scores)[: order - 1]

@@ -79,7 +79,8 @@ class Runner:
 
     def __init__(self, hmm: Hmm, settings: Settings, rng: Generator) -> None:
         self.hmm, self.settings, self.rng = hmm, settings, rng
-        self._cost = hmm.size * len(hmm.emission.channels) * (1 + 4 * hmm.emission.varies)
+        regresses = hmm.emission.varies or hmm.moves.varies
+        self._cost = hmm.size * len(hmm.emission.channels) * (1 + 4 * regresses)
         self._pool = ThreadPoolExecutor(settings.cores)
         self._bar = Progress(console=Console(stderr=True), disable=not settings.progressbar)
         self._total = settings.chains * (settings.tune + settings.draws)

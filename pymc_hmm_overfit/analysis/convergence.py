@@ -48,6 +48,8 @@ def _label_free(draws: Posterior, stats: xr.Dataset) -> dict[str, Floats]:
     quantities = {"log-likelihood": draws.log_likelihoods() if recorded is False else recorded}
     complete = draws.data.values[~np.isnan(draws.data.values).any(axis=1)]
     if draws.emission.varies or len(complete) == 0:
+        if draws.options and not draws.options.overfitted and draws.n_states > 1:
+            quantities["share of the rarest state"] = draws.occupancy.min(axis=1)
         return quantities
     ranks = (np.array(_PROBE_QUANTILES) * len(complete)).astype(int)
     probes = complete[np.argsort(complete[:, 0], kind="stable")[ranks]]

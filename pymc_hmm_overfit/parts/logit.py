@@ -102,12 +102,15 @@ class LogitRows(Rows):
     def at(self, theta: Floats, x: Floats, levels: Ints) -> Floats:
         """Return the probabilities for columns and levels of shape (1 or draw, ..., occasion)."""
         flat = theta.reshape(*theta.shape[:2], -1)
-        with np.errstate(divide="ignore"):
-            logits = np.log(flat[:, :1]) + x[:, -1, :, None] * self._free.ravel()
+        slopes = np.zeros((len(flat), x.shape[1], flat.shape[2]))
+        slopes[:, -1] = self._free.ravel()  # of the offset
         for term in self.layout.terms:
             if term.group is None:
-                logits += x[:, term.columns].mT @ flat[:, term.rows]
-            else:
+                slopes[:, term.columns] = flat[:, term.rows]
+        with np.errstate(divide="ignore"):
+            logits = x.mT @ slopes + np.log(flat[:, :1])
+        for term in self.layout.terms:
+            if term.group:
                 level = levels[:, self.layout.groups.index(term.group), :, None]
                 effects = np.take_along_axis(flat[:, term.rows], level, axis=1) * (level >= 0)
                 logits += effects * x[:, term.columns[0], :, None]
@@ -165,8 +168,10 @@ class LogitRows(Rows):
 
     def _observations(self, counts: Floats) -> tuple[Floats, Floats]:
         """Return the weights and the given data of one draw, with the prior as a last occasion."""
-        counts = np.concatenate([counts * self._allowed, self.prior.concentration[None]])
-        return np.sign(counts @ np.ones(self.n_states) - 1e-7)[None], counts.transpose(1, 2, 0)
+        given = np.empty((*counts.shape[1:], len(counts) + 1))  # occasions last, for long loops
+        np.multiply(counts.transpose(1, 2, 0), self._allowed[..., None], out=given[..., :-1])
+        given[..., -1] = self.prior.concentration
+        return np.sign(given.sum(axis=1) - 1e-7).T[None], given
 
     def _log_prior(self, stacked: Floats) -> Floats:
         logits = stacked[:, : self.n_states]

@@ -10,6 +10,7 @@ from benchmarks.common import ask_peers, collect
 from benchmarks.random_series import parametric_case
 
 SEEDS = range(100_000, 100_400)
+VARIED_SEEDS = SEEDS[:100]
 
 
 def answer(y, emission, max_states=7, random_seed=1, **options):
@@ -76,6 +77,6 @@ if __name__ == "__main__":
     rows["bic"] = ask_peers("hmmlearn_bic", "parametric", SEEDS.start, SEEDS.stop)
     rows["size"] = pd.cut(rows["n"], [199, 500, 1500, 5000])
     report_errors(rows, ["emission", "size", "kind"])
-    for name, found in collect("order_variations", SEEDS, variations).items():
-        same = (found == rows["found"])[~np.isnan(found)]
+    for name, found in collect("order_variations", VARIED_SEEDS, variations).items():
+        same = (found == rows["found"][found.index])[~np.isnan(found)]
         print(f"Same answer with {name}: {same.sum()} of {len(same)}")

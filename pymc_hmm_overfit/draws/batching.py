@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pymc_hmm_overfit.arrays import Ints
+from pymc_hmm_overfit.draws.waiting import waiting
 from pymc_hmm_overfit.kernels.jit import available_cores
 
 N_PARTS = 4
@@ -32,7 +33,7 @@ def in_batches(
         batches = (parts[part][i : i + size] for i in range(0, len(parts[part]), size))
         return [visitor(part, batch) for batch in batches if not ended.is_set()]
 
-    with ThreadPoolExecutor(n_threads) as pool:
+    with waiting("Going through the draws"), ThreadPoolExecutor(n_threads) as pool:
         try:
             return list(chain.from_iterable(pool.map(visit_part, range(N_PARTS))))
         finally:

@@ -17,6 +17,7 @@ from pymc_hmm_overfit.analysis.convergence import (
 from pymc_hmm_overfit.analysis.tables import parameter_tables
 from pymc_hmm_overfit.draws.posterior import Posterior
 from pymc_hmm_overfit.draws.reading import read_draws
+from pymc_hmm_overfit.draws.waiting import waiting
 from pymc_hmm_overfit.fitting.printing import Summary
 from pymc_hmm_overfit.fitting.reduce import recorded_order, refit
 from pymc_hmm_overfit.fitting.sampling import read_settings
@@ -104,6 +105,7 @@ def _short_reduction(answer: Answer) -> xr.DataTree:
     return refit(answer, answer.order, None, "auto", settings, 0)
 
 
+@waiting("Summarising")
 def summary(
     idata: xr.DataTree, *, model: pm.Model | None = None, var_name: str | None = None
 ) -> Summary:

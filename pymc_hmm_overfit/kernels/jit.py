@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import event
 
 # Infinities and NaN carry meaning here, so the only liberty taken is fused multiply-add.
 _OPTIONS: dict[str, Any] = {
@@ -53,6 +54,25 @@ def overwrite(destination: Any, source: Any) -> None:
     """Do ``destination[...] = source``, at a small part of its compile time."""
     for i in range(source.size):
         destination.flat[i] = source.flat[i]
+
+
+class _Compiler(event.Listener):
+    """Knows whether Numba is compiling, which it does on one thread at a time."""
+
+    _depth = 0
+
+    def on_start(self, _: event.Event) -> None:
+        self._depth += 1
+
+    def on_end(self, _: event.Event) -> None:
+        self._depth -= 1
+
+    @property
+    def is_busy(self) -> bool:
+        return self._depth > 0
+
+
+event.register("numba:compile", COMPILER := _Compiler())
 
 
 def available_cores() -> int:

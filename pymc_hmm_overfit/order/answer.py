@@ -11,6 +11,7 @@ import xarray as xr
 from pymc_hmm_overfit.analysis.convergence import LARGEST_RHAT, convergence_table
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.draws.posterior import Posterior, labelled
+from pymc_hmm_overfit.draws.waiting import waiting
 from pymc_hmm_overfit.order.adjusting import Account, adjusted_accounts, plain_account
 from pymc_hmm_overfit.order.explanations import EXPLANATIONS
 from pymc_hmm_overfit.order.score import probabilities
@@ -42,6 +43,7 @@ class Answer:
     r_hat: float
 
     @classmethod
+    @waiting("Weighing the orders")
     def of(
         cls, draws: Posterior, stats: xr.Dataset, regimes: bool, adjust: Sequence[str]
     ) -> "Answer":

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from scipy.special import softmax
 
 from pymc_hmm_overfit.draws.posterior import Posterior, labelled
+from pymc_hmm_overfit.draws.waiting import waiting
 from pymc_hmm_overfit.limits import MAX_EVIDENCE_CELLS
 from pymc_hmm_overfit.parts.assembly import assemble
 from pymc_hmm_overfit.samplers.annealing import Particles
@@ -16,6 +17,7 @@ from pymc_hmm_overfit.samplers.tempering import check_can_temper
 _N_RUNS, _N_PARTICLES = 6, 100
 
 
+@waiting("Finding the evidence of each order")
 def by_evidence(draws: Posterior, rng: Generator) -> xr.Dataset:
     """Return each order's log evidence, the mean of independent runs, with its error."""
     purpose, options = 'method="evidence"', draws.options

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 from numpy.random import Generator
-from rich.console import Console
-from rich.progress import Progress
 
 from pymc_hmm_overfit.arrays import Floats, Streams
+from pymc_hmm_overfit.draws.waiting import progress_bar
 from pymc_hmm_overfit.kernels.random import new_streams
 from pymc_hmm_overfit.parts.hmm import Hmm, Parameters
 from pymc_hmm_overfit.parts.starts import VIEWS, parameters_for, random_path, standardised
@@ -82,7 +81,7 @@ class Runner:
         regresses = hmm.emission.varies or hmm.moves.varies
         self._cost = hmm.size * len(hmm.emission.channels) * (1 + 4 * regresses)
         self._pool = ThreadPoolExecutor(settings.cores)
-        self._bar = Progress(console=Console(stderr=True), disable=not settings.progressbar)
+        self._bar = progress_bar(settings.progressbar)
         self._total = settings.chains * (settings.tune + settings.draws)
         self._task = self._bar.add_task(f"Sampling {settings.chains} chains", total=self._total)
         self._recorded: list[list[tuple[Parameters, Floats]]] = []

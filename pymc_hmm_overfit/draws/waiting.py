@@ -1,0 +1,52 @@
+"""What a user sees during a long call."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock, Timer
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress import Progress, ProgressColumn, SpinnerColumn, Task, TimeElapsedColumn
+from rich.text import Text
+
+from pymc_hmm_overfit.kernels.jit import COMPILER
+
+PATIENCE = 2.0  # seconds
+_SCREEN = Lock()
+
+
+class _Compiling(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        return Text("compiling, this once" * COMPILER.is_busy)
+
+
+def progress_bar(shown: bool) -> Progress:
+    """Return a bar that also says when it stands still for the compiler."""
+    columns = *Progress.get_default_columns(), _Compiling()
+    return Progress(*columns, console=Console(stderr=True), disable=not shown)
+
+
+@contextmanager
+def waiting(text: str) -> Iterator[None]:
+    """Show a spinner if the block is slow, unless an outer one does. It leaves no trace."""
+    if not _SCREEN.acquire(blocking=False):
+        yield
+        return
+    shown: list[Live] = []
+
+    def show() -> None:
+        line = Progress(SpinnerColumn(), text, TimeElapsedColumn(), _Compiling())
+        line.tasks[line.add_task(text, total=None)].start_time = line.get_time() - PATIENCE
+        quiet = {"transient": True, "redirect_stdout": False, "redirect_stderr": False}
+        shown.append(Live(line, console=Console(stderr=True), **quiet))  # type: ignore[arg-type]
+        shown[0].start()
+
+    (timer := Timer(PATIENCE, show)).start()
+    try:
+        yield
+    finally:
+        _SCREEN.release()
+        timer.cancel()
+        timer.join()
+        for live in shown:
+            live.stop()

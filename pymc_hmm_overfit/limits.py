@@ -1,6 +1,8 @@
 """The sizes past which this package refuses a job at once."""
 
 MAX_STATES = 128
+MAX_MERGED_STATES = 32
+"""The work of merging grows as the fourth power of the states."""
 MAX_TABLE_CELLS = 200_000_000
 """Steps times states. Inference holds three to five float64 tables of this size per thread."""
 MAX_EVIDENCE_CELLS = 50_000

@@ -9,6 +9,7 @@ import numpy as np
 from pymc_hmm_overfit.arrays import Floats, Ints
 from pymc_hmm_overfit.draws.batching import CELLS_PER_BATCH
 from pymc_hmm_overfit.draws.posterior import Posterior
+from pymc_hmm_overfit.limits import MAX_MERGED_STATES
 from pymc_hmm_overfit.order.merging import Fits, Merger
 from pymc_hmm_overfit.order.regimes import MixtureOfStates, binned
 from pymc_hmm_overfit.order.score import TEMPERATURE, probabilities
@@ -49,6 +50,11 @@ def _by_order(ways: list[list[Fits]], n_states: int) -> tuple[dict[int, Fits], F
 
 def search_orders(draws: Posterior, regimes: bool) -> Search:
     """Score the orders by merging states, or by merging them into regimes."""
+    if draws.n_states > MAX_MERGED_STATES:
+        raise ValueError(
+            f"The fit has {draws.n_states} states; the limit for finding the order is "
+            f"{MAX_MERGED_STATES}. Fit again with fewer."
+        )
     by_bins = draws.emission.flexible and draws.emission.discrete.any()
     draws = draws.for_merging(regimes)
     if regimes and not by_bins:

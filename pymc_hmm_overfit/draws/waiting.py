@@ -6,7 +6,7 @@ from threading import Lock, Timer
 
 from rich.console import Console
 from rich.live import Live
-from rich.progress import Progress, ProgressColumn, SpinnerColumn, Task, TimeElapsedColumn
+from rich.progress import Progress, ProgressColumn, SpinnerColumn, Task
 from rich.text import Text
 
 from pymc_hmm_overfit.kernels.jit import COMPILER
@@ -35,8 +35,8 @@ def waiting(text: str) -> Iterator[None]:
     shown: list[Live] = []
 
     def show() -> None:
-        line = Progress(SpinnerColumn(), text, TimeElapsedColumn(), _Compiling())
-        line.tasks[line.add_task(text, total=None)].start_time = line.get_time() - PATIENCE
+        line = Progress(SpinnerColumn(), text, _Compiling())
+        line.add_task(text, total=None)
         quiet = {"transient": True, "redirect_stdout": False, "redirect_stderr": False}
         shown.append(Live(line, console=Console(stderr=True), **quiet))  # type: ignore[arg-type]
         shown[0].start()

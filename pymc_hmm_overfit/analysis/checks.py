@@ -15,10 +15,11 @@ from pymc_hmm_overfit.draws.posterior import Posterior, flat_values, labelled
 from pymc_hmm_overfit.draws.reading import read_draws
 from pymc_hmm_overfit.kernels.passes import HELD_OUT, PREDICTED
 from pymc_hmm_overfit.laws.priors import wrapped
-from pymc_hmm_overfit.limits import check_result_size
+from pymc_hmm_overfit.limits import MAX_RESULT_BYTES, check_result_size
 from pymc_hmm_overfit.validation import check_choice
 
 _RESIDUAL_DRAWS = 200
+_ROOM_FOR_LOO = 8  # times the size of the terms
 _SMALLEST_TAIL = 1e-16
 
 
@@ -165,7 +166,8 @@ def compute_log_likelihood(
         (chain, draw, sequence). The steps of a batch of series are numbered end to end. If another
         variable has other times, the last dimension is prefixed by this one's name. For
         ``az.loo_pit``, sample the posterior predictive first: in the copy, it and the observations
-        are then cut down to the same steps.
+        are then cut down to the same steps. If the terms would take over 8 GB, the draws of the
+        copy are thinned until they take 1 GB.
     """
     check_choice("by", by, ("step", "ahead", "sequence"))
     draws = _read(idata, model, var_name, data)
@@ -176,6 +178,10 @@ def compute_log_likelihood(
         steps, coords = record.rows[kept], {"step": record.rows[kept]}
     else:
         steps, coords = record.rows[kept], {"time": storable(record.time)[kept]}
+    if (size := 8 * len(draws) * len(steps)) > MAX_RESULT_BYTES and draws.sample_shape[1] > 1:
+        every = slice(None, None, -(-_ROOM_FOR_LOO * size // MAX_RESULT_BYTES))
+        fewer = idata.isel(draw=every, missing_dims="ignore")
+        return compute_log_likelihood(fewer, by, data=data, model=model, var_name=var_name)
     check_result_size(len(draws), len(steps), itemsize=8)
     terms = np.empty((len(draws), len(steps)))
     whole = by == "sequence" or np.array_equal(steps, np.arange(len(record.values)))

@@ -17,15 +17,21 @@ from pymc_hmm_overfit.limits import check_result_size
 from pymc_hmm_overfit.validation import check_choice
 
 _KINDS = {"smoothed": SMOOTHED, "filtered": FILTERED, "predicted": PREDICTED}
+_FEWEST_AVERAGED, _MOST_AVERAGED_CELLS = 200, 1_000_000_000
 _LEAST_LOG_DENSITY = -1e12
 """In an average over draws, so that one draw's impossibility does not rule a state out."""
+
+
+def _averaged(draws: Posterior) -> Ints:
+    """Return the draws to average over. In a very long series they hardly differ."""
+    return draws.spread(max(_FEWEST_AVERAGED, _MOST_AVERAGED_CELLS // draws.hmm.size))
 
 
 def mean_probabilities(draws: Posterior, kind: str = "smoothed") -> Floats:
     """Return (step, state), averaged over draws whose labels are aligned."""
     check_choice("kind", kind, _KINDS)
     return draws.hmm.by_state(
-        draws.mean(lambda which: draws.passes(which).probabilities(_KINDS[kind]))
+        draws.mean(lambda which: draws.passes(which).probabilities(_KINDS[kind]), _averaged(draws))
     )
 
 
@@ -39,7 +45,8 @@ def state_probabilities(
 ) -> xr.DataArray:
     """Return the probability of each state at each step, averaged over the posterior.
 
-    The labels are aligned first, as by :func:`relabel`.
+    The labels are aligned first, as by :func:`relabel`. Where draws times steps times states pass
+    a billion, the average is over as many draws as fit in that, but 200 at least.
 
     Parameters
     ----------
@@ -108,16 +115,16 @@ def sample_states(
 
 def best_path(draws: Posterior) -> Ints:
     """Return the best path (step,) under the means of the chain and of the log emissions."""
-    hmm, parameters = draws.hmm, draws.parameters
+    hmm, parameters, some = draws.hmm, draws.parameters, _averaged(draws)
 
     def floored_tables(which: Ints) -> Floats:
         tables = draws.tables(which)
         return np.maximum(tables, _LEAST_LOG_DENSITY, out=tables)
 
-    matrices = draws.mean(lambda which: hmm.moves.chances(parameters.moves[which]))[None]
+    matrices = draws.mean(lambda which: hmm.moves.chances(parameters.moves[which]), some)[None]
     mean = type(parameters)(*(theta.mean(axis=0, keepdims=True) for theta in parameters))
     return hmm.histories[
-        hmm.passes(mean, draws.mean(floored_tables)[None], matrices).viterbi()[0], 0
+        hmm.passes(mean, draws.mean(floored_tables, some)[None], matrices).viterbi()[0], 0
     ]
 
 

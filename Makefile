@@ -50,4 +50,5 @@ accuracy: .venv/ready $(PEERS)/ready
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.shape_accuracy
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.flaw_accuracy
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.null_accuracy
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.evidence_accuracy
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.real_series

@@ -19,11 +19,13 @@ import json, sys, warnings, pymc_hmm_overfit as ph
 from benchmarks import speed_cases as cases
 from benchmarks.common import peak_megabytes, timed
 warnings.simplefilter("ignore")
-for n, draws in ((100, 10), (int(sys.argv[1]), 30)):  # the first loads the kernels
+for n, length, draws in ((100, 100, 10), (*map(int, sys.argv[1:]), 30)):  # the first loads kernels
     y, seconds = cases.series(3, n), {}
     options = {"emission": "normal", "draws": draws, "tune": draws, "thin": 1, "progressbar": False}
+    options["lengths"] = [length] * (n // length)
     idata, seconds["fit"] = timed(ph.fit, y, max_states=6, **options)
-    for task in (ph.order_posterior, ph.state_probabilities, ph.viterbi, ph.pseudo_residuals):
+    seconds["order"] = timed(ph.order_posterior, idata, adjust=False)[1]
+    for task in (ph.state_probabilities, ph.viterbi, ph.pseudo_residuals):
         seconds[task.__name__] = timed(task, idata)[1]
 print(json.dumps(seconds | {"peak MB": peak_megabytes()}))
 """
@@ -47,7 +49,8 @@ def startup():
 
 def size():
     """Seconds and memory with six states, for four chains of 30 draws after 30 to tune."""
-    return pd.DataFrame({n: ask_new_process("-c", LONG_SERIES, n) for n in (10**5, 10**6)}).round(1)
+    shapes = [(10**5, 10**5), (10**6, 10**6), (5 * 10**5, 5)]  # steps, and those of each sequence
+    return pd.DataFrame({s: ask_new_process("-c", LONG_SERIES, *s) for s in shapes}).round(1)
 
 
 def workers():

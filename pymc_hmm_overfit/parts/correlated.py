@@ -83,9 +83,9 @@ class Correlated(Independent):
         """Return the covariances (draw, history, channel, channel)."""
         return self._widened(self.errors.split(self._plain(theta))[1], theta.shape[2], 1)
 
-    def _means(self, theta: Floats, paired: Any = None) -> Floats:
+    def _means(self, theta: Floats) -> Floats:
         """Return (draw, 1 or step, history, channel)."""
-        means = [part.stepwise(rows, paired)["mu"] for part, rows in self.each(theta)]
+        means = [part.stepwise(rows)["mu"] for part, rows in self.each(theta)]
         return np.stack(np.broadcast_arrays(*means), axis=-1)
 
     @cached_property

@@ -25,6 +25,7 @@ WHOLE_FAMILIES: dict[str, Any] = {
 }
 """Those whose parameters are not scalars, and which are not a `Law`."""
 FAMILIES = (*LAWS, *WHOLE_FAMILIES)
+_MOST_LISTED = 20
 _HINTS = {
     "gamma": " A gamma's `sigma` follows from `mu` and its shape, `alpha`: name that.",
     "beta": " A beta's `sigma` follows from `mu` and its precision, `nu`: name that.",
@@ -108,5 +109,5 @@ def _check_all_used(builder: RegressionBuilder, families: list[str]) -> None:
         raise ValueError("`trials` is given, but no channel is binomial.")
 
 
-def _listed(names: list[str], most: int = 20) -> str:
-    return ", ".join(map(repr, names[:most])) + ", ..." * (len(names) > most)
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:_MOST_LISTED])) + ", ..." * (len(names) > _MOST_LISTED)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
-from arviz_base import rcParams
 
+from pymc_hmm_overfit.analysis.intervals import read_ci_prob
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.data.values import as_floats
 from pymc_hmm_overfit.draws.posterior import Posterior, labelled
@@ -39,14 +39,8 @@ def _default_points(column: Floats, discrete: bool) -> Floats:
 def densities_of(draws: Posterior, values: Any, channel: Any, ci_prob: float | None) -> xr.Dataset:
     """Do the work of ``emission_density`` on draws whose labels are aligned."""
     draws.require_fixed_emissions("An emission density")
-    ci_prob = rcParams["stats.ci_prob"] if ci_prob is None else ci_prob
-    if not 0 < ci_prob < 1:
-        raise ValueError(f"`ci_prob` must be between 0 and 1, not {ci_prob!r}.")
-    column, categories = (
-        channel_position(draws, channel),
-        draws.categories(channel_position(draws, channel)),
-    )
-    discrete = bool(draws.emission.discrete[column])
+    ci_prob, column = read_ci_prob(ci_prob), channel_position(draws, channel)
+    categories, discrete = draws.categories(column), bool(draws.emission.discrete[column])
     if values is None:
         points = _default_points(draws.data.values[:, column], discrete)
     elif categories is not None:

@@ -12,7 +12,7 @@ from pymc_hmm_overfit.arrays import Bools, Floats, Ints
 from pymc_hmm_overfit.data.saving import N_TERMS
 from pymc_hmm_overfit.data.values import storable
 from pymc_hmm_overfit.draws.posterior import Posterior, flat_values, labelled
-from pymc_hmm_overfit.draws.reading import read_draws
+from pymc_hmm_overfit.draws.reading import group_of, read_draws
 from pymc_hmm_overfit.kernels.passes import HELD_OUT, PREDICTED
 from pymc_hmm_overfit.laws.priors import wrapped
 from pymc_hmm_overfit.limits import MAX_RESULT_BYTES, check_result_size
@@ -196,15 +196,11 @@ def compute_log_likelihood(
     return _with_variable(idata, draws.name, groups, *coords)
 
 
-def _group(idata: xr.DataTree, name: str) -> xr.Dataset:
-    return idata.children.get(name, xr.DataTree()).to_dataset()
-
-
 def _beside_terms(
     idata: xr.DataTree, draws: Posterior, steps: Ints, coords: dict[str, Any]
 ) -> dict[str, xr.DataArray]:
     """Return a scalar series and its predictions at just these steps, as ``az.loo_pit`` needs."""
-    drawn, y = _group(idata, "posterior_predictive").get(draws.name), draws.data.values
+    drawn, y = group_of(idata, "posterior_predictive").get(draws.name), draws.data.values
     if drawn is None or draws.event_coords or np.prod(drawn.shape[2:]) != len(y):
         return {}
     samples = {dim: drawn[dim].values for dim in ("chain", "draw")}
@@ -220,7 +216,7 @@ def _with_variable(
     idata: xr.DataTree, name: str, groups: dict[str, xr.DataArray], dim: str
 ) -> xr.DataTree:
     """Return a copy with a variable in these groups. It renames a ``dim`` that clashes."""
-    others = {group: _group(idata, group) for group in groups}
+    others = {group: group_of(idata, group) for group in groups}
     others = {
         group: x[[other for other in x.data_vars if other != name]] for group, x in others.items()
     }

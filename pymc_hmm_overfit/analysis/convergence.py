@@ -11,6 +11,7 @@ from arviz_stats.base import array_stats
 
 from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.draws.posterior import Posterior
+from pymc_hmm_overfit.draws.reading import group_of
 
 PROBLEMS = "convergence_problems"
 """The attribute of a result's ``sample_stats`` that holds the text of its warning."""
@@ -28,10 +29,7 @@ class ConvergenceWarning(UserWarning):
 
 def statistics_of(idata: xr.DataTree) -> xr.Dataset:
     """Return the sampler's statistics for the draws that the posterior holds, or none."""
-    stats, posterior = (
-        idata.children.get("sample_stats", xr.DataTree()).to_dataset(),
-        idata["posterior"],
-    )
+    stats, posterior = group_of(idata, "sample_stats"), idata["posterior"]
     for dim in {"chain", "draw"} & stats.indexes.keys():
         if not stats.indexes[dim].equals(posterior.indexes[dim]):
             if not (

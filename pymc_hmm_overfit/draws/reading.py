@@ -8,6 +8,11 @@ from pymc_hmm_overfit.draws.posterior import Posterior
 from pymc_hmm_overfit.draws.users.posterior import read_model
 
 
+def group_of(idata: xr.DataTree, name: str) -> xr.Dataset:
+    """Return one group, which is empty if it is absent."""
+    return idata.children.get(name, xr.DataTree()).to_dataset()
+
+
 def read_draws(
     idata: xr.DataTree, model: pm.Model | None = None, var_name: str | None = None
 ) -> Posterior:

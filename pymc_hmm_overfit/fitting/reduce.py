@@ -9,7 +9,7 @@ import pymc as pm
 import xarray as xr
 
 from pymc_hmm_overfit.analysis.convergence import statistics_of, warns_of_problems
-from pymc_hmm_overfit.draws.reading import read_draws
+from pymc_hmm_overfit.draws.reading import group_of, read_draws
 from pymc_hmm_overfit.fitting.sampling import read_settings, sample
 from pymc_hmm_overfit.order.answer import Answer, crowding, read_adjust
 from pymc_hmm_overfit.order.posterior import TooFewStatesWarning
@@ -113,7 +113,7 @@ def refit(
 
 def recorded_order(idata: xr.DataTree) -> xr.Dataset | None:
     """Return the order posterior that a result of ``reduce`` carries, with its attributes."""
-    constant = idata.children.get("constant_data", xr.DataTree()).to_dataset()
+    constant = group_of(idata, "constant_data")
     if "order_probability" not in constant:
         return None
     names = [name for name in ("order_probability", "unadjusted") if name in constant]

@@ -48,7 +48,7 @@ def _listed(items: list[str]) -> str:
 
 
 def _nouns(names: Any, side: int = 0) -> str:
-    return _listed([_MIMICS.get(name, (name, "more states"))[side] for name in names])
+    return _listed([_MIMICS[name][side] for name in names])
 
 
 def _findings(answer: "Answer", called_for: Mapping[str, float]) -> Iterator[str]:

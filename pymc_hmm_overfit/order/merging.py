@@ -131,7 +131,7 @@ class Merger:
 
     def _promising_pairs(self, parameters: Parameters, counts: Counts) -> Ints:
         """Pair each state with its nearest in emission and in time; the busier one is kept."""
-        hmm, size = self.model(size := counts.moves.shape[3]), counts.moves.shape[3]
+        hmm = self.model(size := counts.moves.shape[3])
         weights, moves = hmm.by_state(counts.weights), counts.moves.sum(axis=1)
         tables, totals = hmm.emission.table(parameters.emission), moves.sum(axis=1) + 1e-12
         fit = weights.mT @ np.maximum(tables[..., :: (tables.shape[2] - 1) // (size - 1)], -1e100)

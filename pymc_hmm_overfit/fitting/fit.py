@@ -77,7 +77,7 @@ def fit(
         ``phi``. So many first values of each sequence are conditioned on.
     carry_over : bool
         Whether a deviation also acts on later steps that are in another state, as in Hamilton's
-        model. If not, each state has a wandering level of its own.
+        model. If not, it acts only on steps in its own state.
     outliers : bool
         Whether any value may, rarely, come from a broad law that belongs to no state.
     dwell : {"geometric", "negative_binomial"}

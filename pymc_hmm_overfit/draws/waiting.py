@@ -27,18 +27,23 @@ def progress_bar(shown: bool) -> Progress:
 
 
 @contextmanager
-def waiting(text: str) -> Iterator[None]:
-    """Show a spinner if the block is slow, unless an outer one does. It leaves no trace."""
+def waiting(text: str | None) -> Iterator[None]:
+    """On a terminal, show a spinner if the block is slow. It leaves no trace.
+
+    Only the outermost block shows one, so a block without a ``text`` silences those within it.
+    """
     if not _SCREEN.acquire(blocking=False):
         yield
         return
     shown: list[Live] = []
 
     def show() -> None:
+        if text is None or (console := Console(stderr=True)).is_jupyter or not console.is_terminal:
+            return
         line = Progress(SpinnerColumn(), text, _Compiling())
         line.add_task(text, total=None)
         quiet = {"transient": True, "redirect_stdout": False, "redirect_stderr": False}
-        shown.append(Live(line, console=Console(stderr=True), **quiet))  # type: ignore[arg-type]
+        shown.append(Live(line, console=console, **quiet))  # type: ignore[arg-type]
         shown[0].start()
 
     (timer := Timer(PATIENCE, show)).start()

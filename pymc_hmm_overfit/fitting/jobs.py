@@ -18,6 +18,8 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 from rich.console import Console
 from rich.progress import track
 
+from pymc_hmm_overfit.draws.waiting import waiting
+
 # netCDF does not notice damaged numbers, and ignores what follows its end: a digest goes there.
 _SEAL = b"\npymc_hmm_overfit sha256:"
 
@@ -99,6 +101,7 @@ def _load(file: Path) -> xr.DataTree | None:
         return None
 
 
+@waiting(None)  # the jobs have one bar between them
 def run_jobs(
     jobs: Mapping[Any, Job],
     executor: Executor | None,
@@ -113,15 +116,15 @@ def run_jobs(
     results: dict[Any, Any] = {
         key: saved for key, file in files.items() if (saved := _load(file)) is not None
     }
-    waiting = {key: job.run for key, job in jobs.items() if key not in results}
+    pending = {key: job.run for key, job in jobs.items() if key not in results}
     futures = {}
     try:
-        finished: Iterable[tuple[Any, Callable[[], Any]]] = waiting.items()
+        finished: Iterable[tuple[Any, Callable[[], Any]]] = pending.items()
         if executor:
-            futures = {executor.submit(run): key for key, run in waiting.items()}
+            futures = {executor.submit(run): key for key, run in pending.items()}
             finished = ((futures[future], future.result) for future in as_completed(futures))
         bar = {"console": Console(stderr=True), "disable": not progressbar}
-        for key, fetch in track(finished, "Fitting", len(waiting), **bar):  # type: ignore[arg-type]
+        for key, fetch in track(finished, "Fitting", len(pending), **bar):  # type: ignore[arg-type]
             try:
                 results[key] = fetch()
             except Exception as error:

@@ -1,6 +1,7 @@
 """From one overfitted fit to a proper posterior of one order."""
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import xarray as xr
 
 from pymc_hmm_overfit.analysis.convergence import statistics_of, warns_of_problems
 from pymc_hmm_overfit.draws.reading import group_of, read_draws
+from pymc_hmm_overfit.draws.waiting import waiting
 from pymc_hmm_overfit.fitting.sampling import read_settings, sample
 from pymc_hmm_overfit.order.answer import Answer, crowding, read_adjust
 from pymc_hmm_overfit.order.posterior import TooFewStatesWarning
@@ -76,7 +78,8 @@ def reduce(
     fitted.like_options()  # refuses at once what cannot be refitted
     if order is not None and check_count("order", order) > fitted.n_states:
         raise ValueError(f"`order` is {order}, but only {fitted.n_states} states were fitted.")
-    answer = Answer.of(fitted, statistics_of(idata), False, read_adjust(adjust))
+    with nullcontext() if progressbar else waiting(None):
+        answer = Answer.of(fitted, statistics_of(idata), False, read_adjust(adjust))
     if order is None and (advice := crowding(answer.dataset())):
         warnings.warn(advice, TooFewStatesWarning, stacklevel=3)
     return refit(answer, order or answer.order, transition_prior, sampler, settings, random_seed)

@@ -26,6 +26,7 @@ from pymc_hmm_overfit.order.answer import Answer, crowding, read_adjust
 from pymc_hmm_overfit.order.score import probabilities
 from pymc_hmm_overfit.order.search import search_orders
 from pymc_hmm_overfit.order.words import counted, sentences
+from pymc_hmm_overfit.parts.assembly import emission_sides
 
 _SHORT_RUN = 250
 _SURE = 0.8
@@ -74,7 +75,7 @@ def _captions(draws: Posterior) -> dict[str, str]:
         captions["transition"] = captions.get("transition", "") + (
             " Stays are not geometric: this is the Markov chain with the same mean stays."
         )
-    if options and any(not f.startswith(("transition", "initial")) for f in options.formula):
+    if options and emission_sides(options.formula):
         captions["states"] = (
             "Parameters that follow a formula are at the covariates' means. Coefficients are per "
             "unit of their covariate, on the log scale of a positive parameter and the logit scale "

@@ -11,6 +11,7 @@ from pymc_hmm_overfit.arrays import Floats
 from pymc_hmm_overfit.data.record import Data
 from pymc_hmm_overfit.laws import LAWS
 from pymc_hmm_overfit.order.periods import periods_in
+from pymc_hmm_overfit.parts.assembly import emission_sides, sides_of
 from pymc_hmm_overfit.parts.emissions import families_of, takes_formulas
 from pymc_hmm_overfit.parts.options import Options
 
@@ -54,8 +55,7 @@ def _channels(now: Situation) -> list[str]:
 
 def _emission_sides(options: Options) -> str:
     """Return the right sides of the emission's formulas, without spaces."""
-    sides = (formula.replace(" ", "").partition("~") for formula in options.formula)
-    return "+".join(right for left, _, right in sides if left not in {"transition", "initial"})
+    return "+".join(emission_sides(options.formula).values()).replace(" ", "")
 
 
 def _period(length: float) -> str:
@@ -163,16 +163,14 @@ def _individuals(now: Situation) -> Iterator[Change]:
     if len(now.data.lengths) < 2 or now.data.lengths.max() < 2:
         return
     term, formulas = "(1 | individual)", now.options.formula
-    if _channels(now) and not any("|" in f and not f.startswith("transition") for f in formulas):
+    if _channels(now) and "|" not in _emission_sides(now.options):
         yield Change(
             _with_term(now, _channels(now), term, True), "individuals that differ in level"
         )
         if now.weights.shape[1] > 1:
             own = _with_term(now, _channels(now), term, False)
             yield Change(own, "individuals that differ in each state's level", needs_switching=True)
-    if now.weights.shape[1] > 1 and not any(
-        "|" in f and f.startswith("transition") for f in formulas
-    ):
+    if now.weights.shape[1] > 1 and "|" not in sides_of(formulas).get("transition", ""):
         options = _with_free_chain(_with_term(now, ["transition"], term, False))
         yield Change(options, "individuals that differ in their transitions", needs_switching=True)
 

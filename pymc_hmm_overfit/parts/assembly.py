@@ -28,6 +28,12 @@ def sides_of(formulas: Sequence[str]) -> dict[str, str]:
     return sides
 
 
+def emission_sides(formulas: Sequence[str]) -> dict[str, str]:
+    """Return ``sides_of`` without those of the chain."""
+    sides = sides_of(formulas).items()
+    return {left: right for left, right in sides if left not in {"transition", "initial"}}
+
+
 def assemble(options: Options, data: Data) -> Hmm:
     """Return the model, or refuse a combination that makes no sense."""
     sides, n_states, stays = sides_of(options.formula), options.n_states, STAYS[options.dwell]

@@ -83,8 +83,8 @@ def test_two_explanations_are_found_where_neither_alone_beats_more_states():
 
 def test_individuals_that_differ_in_level_are_not_states():
     rng, who = np.random.default_rng(4), STEPS // 40
-    table = pd.DataFrame({"id": who, "y": rng.normal(rng.normal(0, 2, 15)[who])})
-    result = answer(table, individual="id")
+    table = pd.DataFrame({"id": who, "transitions": rng.normal(rng.normal(0, 2, 15)[who])})
+    result = answer(table, {"transitions": "normal"}, individual="id")  # not the chain's formula
     assert best(result["probability"]) == 1 < best(result["unadjusted"])
 
 

@@ -33,7 +33,7 @@ def _autoregressive(rng, options, data, truth):
             deviations = np.nan_to_num(signal(y[past]) - level[past, states[past]])
             deviations = np.sin(deviations) if family == "vonmises" else deviations
             if not options.get("carry_over", True):
-                deviations[states[past] != s] = 0
+                deviations[np.cumsum(states[past] != s) > 0] = 0
             location = level[t, s] + (phi[s] * deviations).sum(axis=0)
             match family:
                 case "normal":

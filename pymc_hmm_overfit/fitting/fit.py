@@ -76,8 +76,7 @@ def fit(
         The deviations from the state's location follow an AR of this order, with coefficients
         ``phi``. So many first values of each sequence are conditioned on.
     carry_over : bool
-        Whether a deviation also acts on later steps that are in another state, as in Hamilton's
-        model. If not, it acts only on steps in its own state.
+        Whether a deviation goes on acting after a change of state, as in Hamilton's model.
     outliers : bool
         Whether any value may, rarely, come from a broad law that belongs to no state.
     dwell : {"geometric", "negative_binomial"}

@@ -30,7 +30,7 @@ class Problem(NamedTuple):
     lagged: Floats  # (lag, step): earlier values on the first predictor's scale, or NaN
     pulls: Ints  # (lag, field): where the autoregressive coefficients are
     circular: bool
-    carry_over: bool  # whether a deviation counts if it was made in another state
+    carry_over: bool  # whether a deviation counts if it was made in an earlier stay
 
 
 class Stage(NamedTuple):
@@ -73,7 +73,7 @@ def _predict(
     given, _, x, columns, varying, _, levels, lagged, pulls, circular, carry_over = problem
     buffer, steps, slopes, terms = work
     size, first, n_terms = theta.shape[1], given.shape[1], 0
-    state = history // size ** len(lagged)
+    state, counts = history // size ** len(lagged), True
     for datum in range(first):
         source, row = given[min(state, len(given) - 1), datum], buffer[datum]
         for i in range(count):
@@ -112,7 +112,7 @@ def _predict(
             index = _locate(pulls, lag - 1, levels, segment, state, size)
             terms[opening, 0], terms[opening, 1], phi = 0, index, theta.flat[index]
             gain, location = buffer[first + len(varying)], buffer[first]
-            counts = carry_over | (earlier == state)
+            counts &= carry_over | (earlier == state)
             for i in range(count):
                 seen = counts & (not np.isnan(target[i]))
                 gain[i], target[i] = -phi * seen, -target[i] if seen else 0.0

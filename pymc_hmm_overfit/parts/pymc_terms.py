@@ -91,6 +91,6 @@ def add_parameters(part: "Regression", histories: Ints) -> dict[str, Any]:
         earlier = (by_step[0] * np.ones_like(signal))[steps][:, histories[:, lag]]
         deviation = (np.nan_to_num(signal) - earlier) * ~np.isnan(signal)
         deviation = np.sin(deviation) if part.law.support.circular else deviation
-        counts = part.layout.carry_over | (histories[:, lag] == histories[:, 0])
+        counts = part.layout.carry_over | (histories[:, : lag + 1] == histories[:, :1]).all(axis=1)
         totals[0] += (phi[..., lag - 1] * ones)[now] * counts * deviation
     return {name: links[name].inverse(x) for name, x in zip(links, totals, strict=True)}

@@ -19,7 +19,8 @@ from pymc_hmm_overfit.limits import MAX_RESULT_BYTES, check_result_size
 from pymc_hmm_overfit.validation import check_choice
 
 _RESIDUAL_DRAWS = 200
-_ROOM_FOR_LOO = 8  # times the size of the terms
+_ROOM_FOR_LOO = 4  # times the size of the terms
+_FEWEST_FOR_LOO = 200  # draws
 _SMALLEST_TAIL = 1e-16
 
 
@@ -167,7 +168,7 @@ def compute_log_likelihood(
         variable has other times, the last dimension is prefixed by this one's name. For
         ``az.loo_pit``, sample the posterior predictive first: in the copy, it and the observations
         are then cut down to the same steps. If the terms would take over 8 GB, the draws of the
-        copy are thinned until they take 1 GB.
+        copy are thinned to 2 GB, with a warning, provided that 200 remain.
     """
     check_choice("by", by, ("step", "ahead", "sequence"))
     draws = _read(idata, model, var_name, data)
@@ -178,9 +179,12 @@ def compute_log_likelihood(
         steps, coords = record.rows[kept], {"step": record.rows[kept]}
     else:
         steps, coords = record.rows[kept], {"time": storable(record.time)[kept]}
-    if (size := 8 * len(draws) * len(steps)) > MAX_RESULT_BYTES and draws.sample_shape[1] > 1:
-        every = slice(None, None, -(-_ROOM_FOR_LOO * size // MAX_RESULT_BYTES))
-        fewer = idata.isel(draw=every, missing_dims="ignore")
+    every = -(-_ROOM_FOR_LOO * 8 * len(draws) * len(steps) // MAX_RESULT_BYTES)
+    if _ROOM_FOR_LOO < every <= len(draws) / _FEWEST_FOR_LOO:
+        warnings.warn(
+            f"The terms of all draws would not fit, so 1 in {every} is kept.", stacklevel=2
+        )
+        fewer = idata.isel(draw=slice(None, None, every), missing_dims="ignore")
         return compute_log_likelihood(fewer, by, data=data, model=model, var_name=var_name)
     check_result_size(len(draws), len(steps), itemsize=8)
     terms = np.empty((len(draws), len(steps)))

@@ -90,9 +90,10 @@ def test_predictive_sampling_in_place_leaves_a_result_whole():
 
 
 def test_terms_that_would_pass_the_limit_are_those_of_fewer_draws(monkeypatch):
-    idata = quick_fit(ph.datasets.load_nile(), n_states=2, draws=64, chains=2)
+    idata = quick_fit(ph.datasets.load_nile(), n_states=2, draws=800, chains=2)
     whole = ph.compute_log_likelihood(idata).log_likelihood["y"]
     monkeypatch.setattr("pymc_hmm_overfit.analysis.checks.MAX_RESULT_BYTES", whole.nbytes // 2)
-    thinned = ph.compute_log_likelihood(idata)
-    assert list(thinned.posterior["draw"]) == [0, 16, 32, 48]
-    np.testing.assert_allclose(thinned.log_likelihood["y"], whole[:, ::16])
+    with pytest.warns(UserWarning, match="1 in 8"):
+        thinned = ph.compute_log_likelihood(idata)
+    assert list(thinned.posterior["draw"]) == list(range(0, 800, 8))
+    np.testing.assert_allclose(thinned.log_likelihood["y"], whole[:, ::8])

@@ -15,6 +15,8 @@ from pymc_hmm_overfit.draws.posterior import Posterior
 _SIMULATED_DRAWS, _SIMULATED_VALUES = 200, 1000
 _POINTS = (10, 50, 90)
 _COLUMNS = ["median", "lower", "upper"]
+_UNSEEN = 0.01
+"""A difference of this many posterior standard deviations is lost in the printed digits."""
 
 
 def _entries(
@@ -31,6 +33,20 @@ def _entries(
             where[:2] = [" -> ".join(where[:2])]
         if own.any() if is_move else not (symmetric and index[0] > index[1]):
             yield name + f"[{', '.join(where)}]" * bool(where), own
+
+
+def _without_repeats(entries: dict[str, Floats]) -> dict[str, Floats]:
+    """Drop each intercept that equals its parameter, as it does if the covariates average zero."""
+
+    def repeats(name: str, values: Floats) -> bool:
+        parameter = name.removesuffix("_Intercept")
+        channel, _, rest = parameter.rpartition("_")
+        twin = entries.get(parameter, entries.get(f"{rest}[{channel}]"))
+        if parameter == name or twin is None:
+            return False
+        return bool((np.abs(values - twin) <= _UNSEEN * twin.std(axis=0)).all())
+
+    return {name: values for name, values in entries.items() if not repeats(name, values)}
 
 
 def _simulated_points(draws: Posterior) -> dict[str, Floats]:
@@ -65,6 +81,7 @@ def parameter_tables(
             own.update(_entries(name, dims[1:], values, labels))
         else:
             others.update(_entries(name, dims, values, labels))
+    own, others = _without_repeats(own), _without_repeats(others)
     if (draws.emission.flexible or not own) and not draws.emission.varies:
         own |= _simulated_points(draws)
     angles = bool(draws.emission.circular.any())

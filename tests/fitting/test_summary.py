@@ -190,3 +190,13 @@ def test_coefficients_of_the_first_state_are_contrasts():
     np.testing.assert_allclose(found.states.loc[1, "initial_arm"], expected, atol=0.05)
     assert (found.states.loc[0, "initial_arm"] == 0).all()
     assert "against starting in the first state" in words(found)
+
+
+@pytest.mark.parametrize(("term", "count"), [("cyclic(time, 12)", 0), ("time", 1)])
+@pytest.mark.parametrize(("emission", "columns"), [("normal", ["y"]), ("mvnormal", ["y", "z"])])
+def test_an_intercept_is_shown_only_if_it_differs_from_its_parameter(
+    emission, columns, term, count
+):
+    table = pd.DataFrame({"y": Y, "z": NOISE})[columns]
+    found = ph.summary(quick_fit(table, emission, n_states=2, formula=f"y ~ {term}", draws=30))
+    assert found.states.loc[0].index.str.endswith("mu_Intercept").sum() == count

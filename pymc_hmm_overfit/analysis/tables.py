@@ -64,6 +64,13 @@ def _simulated_points(draws: Posterior) -> dict[str, Floats]:
     return found
 
 
+def _of_the_chain(draws: Posterior) -> dict[str, Floats]:
+    """Return what the chain says of each state, as (draw, state)."""
+    found = {"share of time": draws.occupancy, "dwell time": mean_dwell(draws.typical_matrices)}
+    is_learnt = draws.options and draws.options.initial == "estimated" and draws.n_states > 1
+    return found | {"share of starts": draws.initial} if is_learnt else found
+
+
 def parameter_tables(
     draws: Posterior, labels: Mapping[Any, Any]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -86,10 +93,9 @@ def parameter_tables(
         own |= _simulated_points(draws)
     angles = bool(draws.emission.circular.any())
     rows = [interval(values, angles=angles) for values in own.values()]
-    rows += map(interval, (draws.occupancy, mean_dwell(draws.typical_matrices)))
-    index = pd.MultiIndex.from_product(
-        [names, [*own, "share of time", "dwell time"]], names=["state", "quantity"]
-    )
+    of_the_chain = _of_the_chain(draws)
+    rows += map(interval, of_the_chain.values())
+    index = pd.MultiIndex.from_product([names, [*own, *of_the_chain]], names=["state", "quantity"])
     tables = (
         pd.DataFrame(np.transpose(rows, (2, 0, 1)).reshape(-1, 3), index, _COLUMNS),
         pd.DataFrame([interval(x, angles=angles) for x in others.values()], [*others], _COLUMNS),

@@ -200,3 +200,17 @@ def test_an_intercept_is_shown_only_if_it_differs_from_its_parameter(
     table = pd.DataFrame({"y": Y, "z": NOISE})[columns]
     found = ph.summary(quick_fit(table, emission, n_states=2, formula=f"y ~ {term}", draws=30))
     assert found.states.loc[0].index.str.endswith("mu_Intercept").sum() == count
+
+
+@pytest.mark.parametrize("initial", ["estimated", "uniform"])
+def test_the_law_of_the_first_state_is_shown_if_it_was_learnt(initial):
+    sequences = list(NOISE.reshape(30, 10) + 6 * (np.arange(10) == 0))
+    idata = quick_fit(sequences, n_states=2, initial=initial)
+    state = ph.summary(idata).states.loc[1, "median"]
+    if initial == "estimated":
+        assert state["share of starts"] == pytest.approx(
+            np.median(idata.posterior["initial"][..., 1]), abs=0.01
+        )
+        assert state["share of starts"] > 0.9
+    else:
+        assert "share of starts" not in state

@@ -11,6 +11,7 @@ _WIDTH = 100
 _MOST_ROWS = 60
 _UNWRAPPED_STATES = 4
 _OF_THE_CHAIN = ["share of time", "dwell time"]
+_SHARES = "Shares of time are those expected of a new sequence, not those decoded in the data."
 _CALL = "This states the adjusted model, where `data` is what you fitted:"
 
 
@@ -85,11 +86,14 @@ class Summary:
                 self.convergence.astype(float).round({"r_hat": 3}).astype({"ess_bulk": int}),
             ),
         }
+        captions = dict(self.captions)
         if len(self.transition) == 1:
             del tables["transition"]
             heading, cells = tables["states"]
             tables["states"] = heading, cells.drop(_OF_THE_CHAIN, errors="ignore")
-        return [(*own, self.captions.get(key, "")) for key, own in tables.items() if len(own[1])]
+        else:
+            captions["states"] = f"{captions.get('states', '')} {_SHARES}".lstrip()
+        return [(*own, captions.get(key, "")) for key, own in tables.items() if len(own[1])]
 
     def _order_cells(self) -> pd.DataFrame:
         return pd.DataFrame(self.order).T.map("{:.3f}".format)

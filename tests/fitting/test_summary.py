@@ -214,3 +214,10 @@ def test_the_law_of_the_first_state_is_shown_if_it_was_learnt(initial):
         assert state["share of starts"] > 0.9
     else:
         assert "share of starts" not in state
+
+
+def test_shares_of_time_are_said_to_be_of_a_new_sequence():
+    found = ph.summary(quick_fit(Y, n_states=2, draws=30))
+    assert "expected of a new sequence" in words(found)
+    assert "expected of a new sequence" in found._repr_html_()
+    assert "new sequence" not in words(ph.summary(quick_fit(Y, n_states=1, draws=30)))

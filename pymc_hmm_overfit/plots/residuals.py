@@ -60,6 +60,8 @@ def plot_residuals(
     canvas.label(quantiles, "normal quantile", name)
 
     found, pairs = autocorrelations(draws.data, residuals, _MOST_LAGS)
+    reach = np.flatnonzero(pairs).max(initial=0) + 1  # the longest lags may pair no residuals
+    found, pairs = found[:reach], pairs[:reach]
     lags = np.arange(1, len(found) + 1)
     canvas.bars(memory, lags, found, 0.6, color=GREY)
     across, bound = (lags[:, None] + [-0.5, 0.5]).ravel(), _LIMIT / np.maximum(pairs, 4) ** 0.5

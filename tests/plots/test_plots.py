@@ -318,3 +318,9 @@ def test_arviz_draws_our_results():
     )
     assert "mu" in az.plot_trace(idata).data
     assert "y" in az.plot_ppc_rootogram(idata).data
+
+
+def test_the_autocorrelation_stops_at_the_last_lag_that_has_pairs():
+    idata = quick_fit(list(Y.reshape(20, 6)), autoregression=1, **SHORT)
+    lags, *_ = bars(ph.plot_residuals(idata, backend="none"), "autocorrelation", GREY)
+    np.testing.assert_allclose(lags, [1, 2, 3, 4])

@@ -148,7 +148,7 @@ class Canvas:
         firsts, data = course.firsts, course.data
         for panel in panels:
             if course.x.dtype.kind == "M":
-                self._use_dates(panel)
+                self._use_dates(panel, room)
             on_top = {"zorder": 1.5} if self.backend == "matplotlib" else {}
             for first in firsts[1:] if len(firsts) <= room * _MOST_DIVIDERS else []:
                 self.draw.vline(course.edges[first], panel, color=PALE, width=0.8, **on_top)
@@ -157,7 +157,7 @@ class Canvas:
                 self.ticks(panel, data.identities, at=(ends[1:] + ends[:-1]) / 2, room=room)
         self.label(panels[-1], course.name)
 
-    def _use_dates(self, panel: Any) -> None:
+    def _use_dates(self, panel: Any, room: float) -> None:
         if self.backend == "bokeh":
             from bokeh.models import DatetimeAxis
 
@@ -166,7 +166,8 @@ class Canvas:
         elif self.backend == "matplotlib":
             from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-            panel.xaxis.set_major_locator(locator := AutoDateLocator())
+            locator = AutoDateLocator() if room >= 1 else AutoDateLocator(minticks=2, maxticks=6)
+            panel.xaxis.set_major_locator(locator)
             panel.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
     def equal_scales(self, panel: Any) -> None:

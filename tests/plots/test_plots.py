@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
@@ -324,3 +326,14 @@ def test_the_autocorrelation_stops_at_the_last_lag_that_has_pairs():
     idata = quick_fit(list(Y.reshape(20, 6)), autoregression=1, **SHORT)
     lags, *_ = bars(ph.plot_residuals(idata, backend="none"), "autocorrelation", GREY)
     np.testing.assert_allclose(lags, [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("step", ["1s", "1min", "7min", "1h", "1D", "2D", "7D", "MS", "QS", "YS"])
+def test_dates_do_not_collide_in_a_narrow_panel(step):
+    data = SERIES.set_axis(pd.date_range("2000-01-01 09:30", periods=120, freq=step))
+    idata = quick_fit(data, **SHORT)
+    panel = ph.plot_residuals(idata, backend="matplotlib").get_target("course", {})
+    panel.figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in panel.get_xticklabels()]
+    assert len(boxes) >= 2
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))

@@ -44,7 +44,8 @@ def plot_dwell(
             canvas.ticks(panel, stays.edges[1:], at=x, room=0.4)
         height = "probability" + f" per {width:,} steps" * int(width > 1)
         name = draws.state_coords["state"][state]
-        title = f"state {name}; stays: about {stays.n_stays:,.0f}"
+        count = round(stays.n_stays)
+        title = f"state {name}: about {count:,} stay{'s' * (count != 1)}"
         canvas.label(panel, "length of stay (steps)", height, title)
     fitted = "fitted" + " at average\ntransitions" * draws.hmm.moves.varies
     styles = {f"{fitted},\n{read_ci_prob(ci_prob):.0%} interval": {"color": GREY}}

@@ -183,6 +183,7 @@ def test_stays_that_a_sequence_cuts_short_are_censored():
     y = 9.0 * np.array([0, 1, 0, 0, 1, 0, 0, 0, 1, 0, 0])
     found = ph.plot_dwell(**known_model(y), random_seed=0)
     np.testing.assert_allclose(bars(found, "state_0", PALE)[1], [1 / 4, 3 / 8, 3 / 8])
+    assert "state 0: about 4 stays" in texts(found, "state_0")
     (fitted,) = drawn(found, "state_0", "scatter")
     np.testing.assert_allclose(fitted["y"], stats.geom.pmf([1, 2, 3], 0.2))
 

@@ -93,6 +93,10 @@ class Data:
     def span(self, sequence: int) -> slice:
         """Return the steps of one sequence, which may be counted from the end."""
         count = len(self.lengths)
+        if not isinstance(sequence, int | np.integer):
+            at = [i for i, name in enumerate(self.identities) if name == sequence]
+            hint = f" That individual is at position {at[0]}." if at else ""
+            raise TypeError(f"`sequence` must be a position, not {sequence!r}.{hint}")
         if not -count <= sequence < count:
             raise ValueError(f"`sequence` is {sequence}, but there are {count} sequences.")
         return slice(*self.bounds[sequence % count :][:2])

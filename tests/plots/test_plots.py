@@ -338,3 +338,15 @@ def test_dates_do_not_collide_in_a_narrow_panel(step):
     boxes = [label.get_window_extent() for label in panel.get_xticklabels()]
     assert len(boxes) >= 2
     assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+
+
+def test_a_name_in_place_of_a_position_is_told_its_position(animals):
+    position = sorted(set(ANIMALS["id"])).index("elk")
+    with pytest.raises(TypeError, match=f"not 'elk'. That individual is at position {position}"):
+        ph.plot_states(animals, sequence="elk")
+    assert "individual elk" in texts(
+        ph.plot_forecast(
+            animals, 1, sequence=position, future=ANIMALS[["water"]][:1], backend="none"
+        ),
+        "data",
+    )

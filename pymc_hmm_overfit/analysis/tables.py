@@ -82,7 +82,8 @@ def parameter_tables(
     labels = {**labels, "state": names, "next_state": names}
     of_the_start = draws.hmm.start.shown(draws.parameters.start)
     for name, (dims, values) in draws.shown().items():
-        if name in of_the_start:  # only differences between states reach the likelihood
+        # Only differences between states reach the likelihood, but a spread is no coefficient.
+        if name in of_the_start and not name.endswith("_sigma"):
             values = values - values[:, :1]
         if dims[:1] == ("state",) and dims[1:2] != ("next_state",):
             own.update(_entries(name, dims[1:], values, labels))

@@ -14,7 +14,7 @@ from tests.parts.cases import hmm_of
 
 
 def _autoregressive(rng, options, data, truth):
-    """Return values and states, step by step from the definition. First values are kept."""
+    """Return values and states, step by step from the definition. Those without lags are kept."""
     family, order, y = options["emission"], options["autoregression"], data.values.copy()
     signal = (lambda values: np.log(values + 0.5)) if family == "poisson" else np.asarray
     mu = np.log(truth["mu"]) if family == "poisson" else truth["mu"]
@@ -44,7 +44,7 @@ def _autoregressive(rng, options, data, truth):
                     value = rng.poisson(np.exp(location.clip(max=30)))
                 case "vonmises":
                     value = rng.vonmises(location, truth["kappa"][s])
-            y[t] = np.where(np.isnan(y[t]), np.nan, value)
+            y[t] = np.where(np.isnan(y[[t, *past]]).any(axis=0), y[t], value)
     return y, states
 
 

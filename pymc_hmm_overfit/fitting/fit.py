@@ -74,7 +74,7 @@ def fit(
         The emission's parameters or terms that are the same in all states.
     autoregression : int
         The deviations from the state's location follow an AR of this order, with coefficients
-        ``phi``. So many first values of each sequence are conditioned on.
+        ``phi``. So many values at the start of a sequence, and after a gap, are conditioned on.
     carry_over : bool
         Whether a deviation goes on acting after a change of state, as in Hamilton's model.
     outliers : bool

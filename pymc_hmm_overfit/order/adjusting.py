@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import logsumexp
 
-from pymc_hmm_overfit.arrays import Floats
+from pymc_hmm_overfit.arrays import Bools, Floats
+from pymc_hmm_overfit.kernels.passes import PREDICTED
 from pymc_hmm_overfit.order.explanations import EXPLANATIONS, Change, Situation
 from pymc_hmm_overfit.order.merging import QUICK, Effort, Fits, Merger
 from pymc_hmm_overfit.order.search import Search
@@ -75,6 +77,30 @@ class Account:
     def _weights(self) -> dict[int, Floats]:
         return {}
 
+    def log_predictions(self, which: Bools) -> float:
+        """Return what these values (step, channel) add to the best fit's log-likelihood.
+
+        A model that only conditions on them is credited with this, so that the two compare.
+        """
+        if not which.any():
+            return 0.0
+        hmm, parameters = self.merger.model(self.order), self.fits[self.order].parameters
+        chances = hmm.by_history(hmm.passes(parameters).probabilities(PREDICTED))[0]
+
+        def terms(values: Floats) -> Floats:
+            emission = hmm.emission.on(hmm.data.with_values(values))
+            return logsumexp(emission.table(parameters.emission)[0], axis=1, b=chances)
+
+        # In turns, so that no step that is read has lost a lag.
+        whole, turns = terms(hmm.data.values), np.arange(len(which)) % (hmm.n_past + 1)
+        total = 0.0
+        for turn in range(hmm.n_past + 1):
+            blank = which & (turns == turn)[:, None]
+            total += (whole - terms(np.where(blank, np.nan, hmm.data.values)))[
+                blank.any(axis=1)
+            ].sum()
+        return total
+
     def residuals(self) -> Floats:
         """Return what the fit with the fewest states leaves, as (step, feature)."""
         return self.merger.hmm.emission.residuals(self.fits[min(self.fits)].parameters.emission)
@@ -112,12 +138,13 @@ def _screened(parent: Account, names: Sequence[str], fitted: Hmm) -> Iterator[Ac
         for change in EXPLANATIONS[name](now):
             if (hmm := _model_of(change, parent, fitted)) is None:
                 continue
+            unscored = parent.merger.hmm.emission.scored & ~hmm.emission.scored
             child = Account(
                 change.options,
                 Merger(hmm),
                 names=(*parent.names, name),
                 texts=(*parent.texts, change.text),
-                cost=parent.cost + COST + change.log_trials,
+                cost=parent.cost + COST + change.log_trials - parent.log_predictions(unscored),
                 needs_switching=parent.needs_switching or change.needs_switching,
             )
             for order in range(parent.order, min(parent.fits) - 1, -1):

@@ -1,7 +1,7 @@
 """The posterior of the order and of the adjustments, from all that was tried."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -90,8 +90,7 @@ class Answer:
 
     def options_of(self, order: int) -> Options:
         """Return the options of ``fit`` for that account."""
-        options = self.account_of(order).options or self.draws.like_options()
-        return replace(options, scores_openings=False)
+        return self.account_of(order).options or self.draws.like_options()
 
     def dataset(self) -> xr.Dataset:
         """Return the answer with its labels."""

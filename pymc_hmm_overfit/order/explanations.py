@@ -85,13 +85,13 @@ def _autocorrelation(now: Situation) -> Iterator[Change]:
     if not _channels(now) or options.autoregression >= _MOST_LAGS:
         return
     if not options.autoregression:
-        own = replace(options, autoregression=1, scores_openings=True)
-        yield Change(replace(own, shared=[*own.shared, "phi"]), "autocorrelation within states")
+        own = replace(options, autoregression=1)
+        yield Change(replace(own, shared=[*own.shared, "phi"]), "autocorrelation")
         if now.weights.shape[1] > 1:
             yield Change(own, "autocorrelation that differs between states", needs_switching=True)
             within = replace(own, carry_over=False)
             yield Change(within, "autocorrelation that ends with each stay", needs_switching=True)
-    elif options.scores_openings:  # or another lag would score fewer steps, and not compare
+    else:
         yield Change(replace(options, autoregression=options.autoregression + 1), "a second lag")
 
 

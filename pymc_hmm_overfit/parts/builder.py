@@ -92,9 +92,15 @@ class RegressionBuilder:
         layout = Coefficients(
             predictors, self.shared, options.autoregression, pull, options.carry_over
         )
-        described = law, priors, layout, givens, prefix, options.scores_openings
-        self.built.append(Regression(self.data, [channel], *described))
-        return self.built[-1]
+        self.built.append(
+            part := Regression(self.data, [channel], law, priors, layout, givens, prefix)
+        )
+        if part.memory and not part.scored.any():
+            raise ValueError(
+                f"No value of {names[0]!r} follows {part.memory} observed ones, as the "
+                "`autoregression` needs. Lower it, or give the `step` at which there are values."
+            )
+        return part
 
     def _design(self, names: list[str], parameter: str, is_location: bool) -> Design | None:
         lefts = [f"{name}.{parameter}" for name in names] + names * is_location

@@ -17,9 +17,6 @@ class Options:
         Whether ``n_states`` is an upper bound, and not a known order.
     transition_prior : TransitionPrior
         Before ``allowed`` has forbidden any move.
-    scores_openings : bool
-        Whether an autoregression scores the first values of each sequence too, so that it can be
-        compared with a model that has none.
     """
 
     emission: str | list[str]
@@ -35,7 +32,6 @@ class Options:
     dwell: str = "geometric"
     allowed: str | list[list[bool]] | None = None
     trials: Any = None
-    scores_openings: bool = False
 
     @property
     def n_states(self) -> int:

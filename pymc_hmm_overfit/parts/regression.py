@@ -51,8 +51,6 @@ class Regression(Emission):
         Of each parameter's value at typical covariates.
     givens : dict
         The law's known arguments: each a number, or the name of a covariate.
-    scores_openings : bool
-        Whether the first values of a sequence are scored, though they lack their lags.
     """
 
     law: Law
@@ -60,7 +58,6 @@ class Regression(Emission):
     layout: Coefficients
     givens: dict[str, Any]
     prefix: str = ""
-    scores_openings: bool = False
     _solvers: dict[int, Solver] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -108,9 +105,8 @@ class Regression(Emission):
         )
         given = np.array(np.broadcast_arrays(*self._inputs.values()))[None]
         problem = problem_for(self.layout, self.data, given, lagged, self.law.support.circular)
-        return problem._replace(
-            scored=problem.scored & (self.scores_openings | (age >= self.memory))
-        )
+        # A value that lacks a lag has another law than the rest, so it is only conditioned on.
+        return problem._replace(scored=problem.scored & ~np.isnan(problem.lagged).any(axis=0))
 
     def solver(self, theta: Floats) -> Solver:
         """Return the solver for as many states as ``theta`` has."""

@@ -86,7 +86,7 @@ def test_predictive_sampling_in_place_leaves_a_result_whole():
     )
     xr.testing.assert_equal(ph.state_probabilities(idata), before)
     result = ph.compute_log_likelihood(idata)
-    assert result.posterior_predictive.indexes["time"].equals(y.index.delete([0, 5]))
+    assert result.posterior_predictive.indexes["time"].equals(y.index.delete([0, 5, 6]))
 
 
 def test_terms_that_would_pass_the_limit_are_those_of_fewer_draws(monkeypatch):

@@ -51,6 +51,17 @@ def test_a_flaw_is_named_and_adds_no_states(flaw):
     assert result["adjustment_probability"].sel(adjustment=flaw) > 0.9
 
 
+@pytest.mark.parametrize("shape", [(1, 600), (60, 20)], ids=["gaps", "short sequences"])
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_values_that_lack_a_lag_make_no_state(shape, unit):
+    rng = np.random.default_rng(1)
+    y = lfilter([unit], [1, -0.9], rng.normal(size=(shape[0], 100 + shape[1])))[:, 100:]
+    y[rng.random(shape) < 0.15 * (shape[0] == 1)] = np.nan
+    result = answer(list(y))
+    assert best(result["probability"]) == 1
+    assert result.attrs["adjustments"] == "autocorrelation"
+
+
 def test_the_length_of_a_season_is_found():
     rng = np.random.default_rng(2)
     result = answer(two_levels(rng) + FLAWS["season"](rng, rng.normal(size=N_STEPS)))

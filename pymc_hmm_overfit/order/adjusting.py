@@ -78,7 +78,7 @@ class Account:
         return {}
 
     def log_predictions(self, which: Bools) -> float:
-        """Return what these values (step, channel) add to the best fit's log-likelihood.
+        """Return what these values (step, channel) add to the best fit's score.
 
         A model that only conditions on them is credited with this, so that the two compare.
         """
@@ -93,7 +93,7 @@ class Account:
 
         # In turns, so that no step that is read has lost a lag.
         whole, turns = terms(hmm.data.values), np.arange(len(which)) % (hmm.n_past + 1)
-        total = 0.0
+        total = -self.merger.optimism(parameters, which.mean(axis=1))
         for turn in range(hmm.n_past + 1):
             blank = which & (turns == turn)[:, None]
             total += (whole - terms(np.where(blank, np.nan, hmm.data.values)))[

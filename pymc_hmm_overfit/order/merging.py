@@ -96,6 +96,17 @@ class Merger:
         counts = Counts(*(np.concatenate(x)[order] for x in zip(*all_counts, strict=True)))
         return Fits(joined.parameters.take(order), joined.scores[order]), counts
 
+    def optimism(self, parameters: Parameters, shares: Floats) -> float:
+        """Return how much one fit flatters these shares (step,) of the data, having seen them."""
+        counts, table = self.expect(parameters), self.hmm.emission.table
+
+        def score(weights: Floats) -> float:
+            fitted, occam = self._maximise(parameters, counts._replace(weights=weights))
+            gains = np.nan_to_num(table(fitted.emission) - table(parameters.emission))
+            return float(occam[0] + np.vdot(weights, gains.clip(-1e3, 1e3)))
+
+        return score(counts.weights * (1 - shares)[:, None]) - score(counts.weights)
+
     def polish(self, fits: Fits, effort: Effort = THOROUGH) -> Fits:
         """Return the best of some fits, after more EM steps on each."""
         return self.refine(fits.parameters, self.expect(fits.parameters), effort)[0].best()

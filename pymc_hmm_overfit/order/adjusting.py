@@ -144,7 +144,7 @@ def _screened(parent: Account, names: Sequence[str], fitted: Hmm) -> Iterator[Ac
                 Merger(hmm),
                 names=(*parent.names, name),
                 texts=(*parent.texts, change.text),
-                cost=parent.cost + COST + change.log_trials - parent.log_predictions(unscored),
+                cost=parent.cost + COST + change.extra_cost - parent.log_predictions(unscored),
                 needs_switching=parent.needs_switching or change.needs_switching,
             )
             for order in range(parent.order, min(parent.fits) - 1, -1):
@@ -183,6 +183,8 @@ def _search_fully(account: Account) -> None:
     for order in np.argsort(-account.scores(max(account.fits)))[:3] + 1:
         if order in account.fits:
             account.offer(merger.polish(account.fits[order], _FINISH))
+    if merger.hmm.emission.varies and len(merger.hmm.data.lengths) > 1:
+        _merge_down(account, account.order, QUICK)  # individuals may have settled only now
 
 
 def _is_promising(account: Account, best: Account) -> bool:
@@ -203,9 +205,12 @@ def adjusted_accounts(plain: Account, fitted: Hmm, names: Sequence[str]) -> list
         children = sorted(_screened(parent, names, fitted), key=lambda child: -child.score)
         seen = {frozenset(account.texts) for account in accounts}
         children = [child for child in children if frozenset(child.texts) not in seen]
-        for child in children[:_MOST_FULL_SEARCHES]:
+        n_searched = 0
+        for child in children:
             # At the parent's order EM had a good start; at another it may have far to go.
-            if child.score > best.score - (reach if child.order != parent.order else COST):
+            slack = reach if child.order != parent.order else COST
+            if child.score > best.score - slack and n_searched < _MOST_FULL_SEARCHES:
+                n_searched += 1
                 _search_fully(child)
                 best = max(best, child, key=lambda account: account.score)
         accounts += children

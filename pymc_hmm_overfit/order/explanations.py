@@ -19,6 +19,8 @@ _FEWEST_TIMES_FOR_A_CURVE = 30
 _MOST_SEPARATE_CHANNELS = 4
 _MOST_LAGS = 2
 _MOST_HARMONICS = 3
+_EXPECTED = -4.0
+"""The extra cost of what would surprise nobody."""
 
 
 class Situation(NamedTuple):
@@ -36,8 +38,8 @@ class Change(NamedTuple):
     options: Options
     text: str
     """What the data would have shown, in words."""
-    log_trials: float = 0.0
-    """The log of how many alike were searched to find it."""
+    extra_cost: float = 0.0
+    """How much more than others it must gain, as when many alike were searched to find it."""
     needs_switching: bool = False
     """Whether it means nothing, or the same as another change, with one state."""
 
@@ -164,9 +166,8 @@ def _individuals(now: Situation) -> Iterator[Change]:
         return
     term, formulas = "(1 | individual)", now.options.formula
     if _channels(now) and "|" not in _emission_sides(now.options):
-        yield Change(
-            _with_term(now, _channels(now), term, True), "individuals that differ in level"
-        )
+        shared = _with_term(now, _channels(now), term, True)
+        yield Change(shared, "individuals that differ in level", _EXPECTED)
         if now.weights.shape[1] > 1:
             own = _with_term(now, _channels(now), term, False)
             yield Change(own, "individuals that differ in each state's level", needs_switching=True)

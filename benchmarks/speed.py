@@ -139,19 +139,17 @@ def decoding():
 def order():
     """Seconds from the data to the order, with up to six states, on one thread."""
 
-    def seconds(emission, n, adjust):
+    def seconds(emission, n):
         y, options = cases.series(3, n, emission), {"random_seed": 1, "progressbar": False}
         idata, fitting = timed(ph.fit, y, emission=emission, max_states=6, **options)
-        return fitting + timed(ph.order_posterior, idata, adjust=adjust)[1]
+        return [fitting + timed(ph.order_posterior, idata, adjust=a)[1] for a in (False, "auto")]
 
     for emission in FAMILIES:
-        seconds(emission, 300, "auto")  # compiles
+        seconds(emission, 300)  # compiles
     cells = pd.MultiIndex.from_tuples(cases.ORDER_GRID)
-    table = pd.DataFrame({"hmmlearn": ask_peers("hmmlearn_tools", "sweep")}, cells)
-    for adjust in (False, "auto"):
-        table[f"adjust={adjust}"] = own = [seconds(*cell, adjust) for cell in cells]
-        table[f"ratio, {adjust}"] = table["hmmlearn"] / own
-    return table.round(2)
+    table = pd.DataFrame([seconds(*cell) for cell in cells], cells, ["plain", "adjusted"])
+    table["hmmlearn"] = peer = ask_peers("hmmlearn_tools", "sweep")
+    return table.join(table[["plain", "adjusted"]].rdiv(peer, axis=0).add_prefix("x ")).round(2)
 
 
 def mixture():

@@ -12,7 +12,7 @@ import pymc_hmm_overfit as ph
 from benchmarks.common import collect
 from benchmarks.flawed_series import size
 
-FIRST_SEED, PER_FAMILY, PER_MODEL = 410_000, 20, 20
+FIRST_SEED, PER_FAMILY, PER_MODEL = 410_000, 15, 20
 MOST_VALUES = 60_000
 """Of steps times channels, so that the study ends within the hour."""
 

@@ -14,6 +14,8 @@ _FULL_STEPS = 0.75
 """The share of proposals that take the whole step. Shorter ones get out of the tails."""
 _LONGEST_STEP = 3.0
 """In widths of the prior, so that no step lands where a density is all rounding error."""
+_LONGEST_MOVE = 10.0
+"""The same for a proposal with its noise, which a nearly singular Hessian can make any size."""
 
 
 class Shape(NamedTuple):
@@ -36,7 +38,7 @@ class Shape(NamedTuple):
     ridge: float = 0.0
 
 
-_LOWER = Shape._fields.index("lower")
+_LOWER, _PRECISION = map(Shape._fields.index, ("lower", "precision"))
 
 
 class Priors(NamedTuple):
@@ -192,7 +194,10 @@ def metropolis(
         there = _expand(address, proposal, problem, priors, stage, weights[draw])
         for block, share in enumerate(shares):
             log_ratio = there.values[block] - here.values[block]
-            for at in range(len(back)):
+            for at, index in enumerate(members[block]):
+                precision = priors.shapes[index // theta.shape[1], _PRECISION]
+                if moves[block, at] ** 2 * precision > _LONGEST_MOVE**2:
+                    log_ratio = -np.inf
                 back[at] = moves[block, at] + share * there.steps[block, at]
                 log_ratio += np.log(there.roots[block, at, at])
             log_ratio -= _length(there.roots[block], back) / (2 * share * (2 - share))

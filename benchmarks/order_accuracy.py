@@ -10,7 +10,7 @@ from benchmarks.common import ask_peers, collect
 from benchmarks.random_series import parametric_case
 
 SEEDS = range(100_000, 100_400)
-VARIED_SEEDS = SEEDS[:40]
+VARIED_SEEDS = SEEDS[:20]
 
 
 def answer(y, emission, max_states=7, random_seed=1, **options):

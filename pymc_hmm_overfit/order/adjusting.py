@@ -96,9 +96,8 @@ class Account:
         total = -self.merger.optimism(parameters, which.mean(axis=1))
         for turn in range(hmm.n_past + 1):
             blank = which & (turns == turn)[:, None]
-            total += (whole - terms(np.where(blank, np.nan, hmm.data.values)))[
-                blank.any(axis=1)
-            ].sum()
+            rest = terms(np.where(blank, np.nan, hmm.data.values))
+            total += (whole - rest)[blank.any(axis=1)].sum()
         return total
 
     def residuals(self) -> Floats:
@@ -134,17 +133,20 @@ def _screened(parent: Account, names: Sequence[str], fitted: Hmm) -> Iterator[Ac
     """Yield each change to the parent, after a few steps from its fits of each order."""
     assert parent.options is not None
     now = Situation(parent.options, fitted.data, parent.residuals(), parent.weights(parent.order))
+    credits: dict[bytes, float] = {}  # the forms of an autoregression leave the same values out
     for name in names:
         for change in EXPLANATIONS[name](now):
             if (hmm := _model_of(change, parent, fitted)) is None:
                 continue
             unscored = parent.merger.hmm.emission.scored & ~hmm.emission.scored
+            if (key := unscored.tobytes()) not in credits:
+                credits[key] = parent.log_predictions(unscored)
             child = Account(
                 change.options,
                 Merger(hmm),
                 names=(*parent.names, name),
                 texts=(*parent.texts, change.text),
-                cost=parent.cost + COST + change.extra_cost - parent.log_predictions(unscored),
+                cost=parent.cost + COST + change.extra_cost - credits[key],
                 needs_switching=parent.needs_switching or change.needs_switching,
             )
             for order in range(parent.order, min(parent.fits) - 1, -1):

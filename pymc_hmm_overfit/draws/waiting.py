@@ -1,7 +1,7 @@
 """What a user sees during a long call."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from threading import Lock, Timer
 
 from rich.console import Console
@@ -27,18 +27,11 @@ def progress_bar(shown: bool) -> Progress:
 
 
 @contextmanager
-def waiting(text: str | None) -> Iterator[None]:
-    """On a terminal, show a spinner if the block is slow. It leaves no trace.
-
-    Only the outermost block shows one, so a block without a ``text`` silences those within it.
-    """
-    if not _SCREEN.acquire(blocking=False):
-        yield
-        return
+def _spinner(text: str) -> Iterator[None]:
     shown: list[Live] = []
 
     def show() -> None:
-        if text is None or (console := Console(stderr=True)).is_jupyter or not console.is_terminal:
+        if (console := Console(stderr=True)).is_jupyter or not console.is_terminal:
             return
         line = Progress(SpinnerColumn(), text, _Compiling())
         line.add_task(text, total=None)
@@ -50,8 +43,21 @@ def waiting(text: str | None) -> Iterator[None]:
     try:
         yield
     finally:
-        _SCREEN.release()
         timer.cancel()
         timer.join()
         for live in shown:
             live.stop()
+
+
+@contextmanager
+def waiting(text: str | None) -> Iterator[None]:
+    """On a terminal, show a spinner if the block is slow. It leaves no trace.
+
+    Only the outermost block shows one, so a block without a ``text`` silences those within it.
+    """
+    with ExitStack() as stack:
+        if _SCREEN.acquire(blocking=False):
+            stack.callback(_SCREEN.release)
+            if text is not None:
+                stack.enter_context(_spinner(text))
+        yield
